@@ -1,0 +1,146 @@
+//! What a member says about a mirror. The schema bounds all of it, since the member may be a stranger.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{InstanceMirrorSpec, Phase, Reason};
+
+/// The member's report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceMirrorStatus {
+    /// The spec.digest that this report is about.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub digest: String,
+    /// The spec.serial that this report is about.
+    #[serde(default)]
+    pub serial: i64,
+    /// The revision that the member last applied. It is an earlier one while this version is refused or waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub revision: Option<i64>,
+    /// The phase of the worst party.
+    #[serde(default)]
+    pub phase: Phase,
+    /// Why. Removed confirms a tombstone. In an inbox, Stranded flags workloads that have lost their source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The reason in words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub message: String,
+    /// One report per role.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub parties: Vec<PartyReport>,
+}
+
+impl InstanceMirrorStatus {
+    /// The most roles on one cluster.
+    pub const MAX_PARTIES: usize = 16;
+
+    /// Whether this report is about `spec`, and not about an earlier version.
+    pub fn is_about(&self, spec: &InstanceMirrorSpec) -> bool {
+        self.digest == spec.digest && self.serial == spec.serial
+    }
+}
+
+/// The state of one role on one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PartyReport {
+    /// The role; `main` for a party with none.
+    #[schemars(length(max = 63))]
+    pub role: String,
+    /// How it is doing.
+    pub phase: Phase,
+    /// Why, in one word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The reason in words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub message: String,
+    /// The replicas that the workload wants on the member.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 2147483647))]
+    pub replicas: i32,
+    /// The replicas that run the workload's current template.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 2147483647))]
+    pub updated_replicas: i32,
+    /// The replicas that are available.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 2147483647))]
+    pub available_replicas: i32,
+    /// A ready pod of the template that is not terminating.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active_pod: Option<ActivePod>,
+    /// What the member assigned to the party's Services and Ingresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub endpoints: Vec<Endpoint>,
+    /// What keeps it from being available, as far as the member's policy shares that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 5))]
+    pub causes: Vec<Cause>,
+}
+
+impl PartyReport {
+    /// The longest message or log excerpt, in bytes.
+    pub const MAX_MESSAGE: usize = 1024;
+    /// The most endpoints.
+    pub const MAX_ENDPOINTS: usize = 16;
+    /// The most causes.
+    pub const MAX_CAUSES: usize = 5;
+}
+
+/// A pod that serves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ActivePod {
+    /// Its name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// Its address in the member's pod network.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub ip: String,
+}
+
+/// One way to reach a party.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoint {
+    /// ClusterIP, Headless, NodePort, LoadBalancer, ExternalIP, ExternalName or Ingress.
+    #[schemars(length(max = 32))]
+    pub kind: String,
+    /// The name of the Service or Ingress.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// An IP address or a host name. A NodePort has none: it is open on every node.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253))]
+    pub address: String,
+    /// The port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 65535))]
+    pub port: Option<i32>,
+}
+
+/// One thing that is wrong on the member.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    /// The object, as `Kind/name`.
+    #[schemars(length(max = 320))]
+    pub object: String,
+    /// What is wrong, in one word.
+    pub reason: Reason,
+    /// What is wrong, in words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub message: String,
+    /// The last lines of a crashed container, if the member shares Logs.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub log: String,
+}

@@ -1,0 +1,74 @@
+//! `InstanceSummary`: how every party of an instance is doing.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{PartyReport, Phase, schema::is_default};
+
+/// A summary has no spec.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "fedsync.io",
+    version = "v1alpha1",
+    kind = "InstanceSummary",
+    plural = "instancesummaries",
+    namespaced,
+    no_spec,
+    shortname = "isum",
+    category = "fedsync",
+    status = "InstanceSummaryStatus",
+    derive = "PartialEq",
+    derive = "Default",
+    doc = "How every party of the InstanceDeployment of the same name is doing. Written by fedsync.",
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Available","type":"integer","jsonPath":".status.availableParties"}"#,
+    printcolumn = r#"{"name":"Parties","type":"integer","jsonPath":".status.totalParties"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#
+)]
+pub struct InstanceSummarySpec {}
+
+/// How the parties are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceSummaryStatus {
+    /// The generation of the InstanceDeployment that this describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// The revision that the parties should run: the spec's or, after an automatic rollback, the earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// The phase of the worst party.
+    #[serde(default)]
+    pub phase: Phase,
+    /// What is wrong, or awaited, in one line.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// How many parties are Available.
+    #[serde(default)]
+    pub available_parties: i32,
+    /// How many parties there are. Those being removed do not count.
+    #[serde(default)]
+    pub total_parties: i32,
+    /// One row per party: the worst first, and otherwise in party order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parties: Vec<PartyRow>,
+    /// How many of the best parties have no row, to keep the summary under 256 KiB.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub omitted_parties: i32,
+}
+
+/// One role on one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PartyRow {
+    /// The member.
+    pub cluster: String,
+    /// The revision that the member last applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// Its state.
+    #[serde(flatten)]
+    pub report: PartyReport,
+}

@@ -1,0 +1,146 @@
+//! The command line: one file per command.
+
+mod approve;
+mod changes;
+mod claim;
+mod colour;
+mod completions;
+pub mod confirm;
+mod crds;
+mod create;
+mod demo;
+mod diff;
+mod doctor;
+mod history;
+mod install;
+mod instance;
+mod invite;
+mod join;
+mod leave;
+mod logs;
+mod mirrors;
+pub mod output;
+mod prune;
+mod restart;
+mod rollback;
+mod run;
+mod scale;
+mod status;
+pub mod target;
+mod uninstall;
+mod values;
+mod wrap;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::target::Target;
+
+/// Runs one application across Kubernetes clusters that may belong to different owners.
+#[derive(Parser)]
+#[command(name = "fedsync", version)]
+struct Cli {
+    #[command(flatten)]
+    target: Target,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start three local clusters and show fedsync at work
+    Demo(demo::Args),
+    /// Install the CRDs, the roles and the controller, and name the cluster
+    Install(install::Args),
+    /// Run the controller
+    Run(run::Args),
+    /// On the initiator: register a member and print its invitation
+    Invite(invite::Args),
+    /// On the member: accept an invitation
+    Join(join::Args),
+    /// On the member: list what waits for approval, or review and approve one instance
+    Approve(approve::Args),
+    /// List what is stranded, and remove it
+    Prune(prune::Args),
+    /// On the member: end the link to an initiator
+    Leave(leave::Args),
+    /// Check the installation and each link, and say what to do about each failure
+    Doctor(doctor::Args),
+    /// Remove fedsync from the cluster. Workloads keep running
+    Uninstall(uninstall::Args),
+    /// Print an instance made from flags
+    Create(Box<create::Args>),
+    /// Print an instance around existing manifests
+    Wrap(wrap::Args),
+    /// Show an instance's chart values beside the chart's defaults
+    Values(values::Args),
+    /// Show how instances and their parties are doing
+    Status(status::Args),
+    /// Show what applying a file would change on each cluster
+    Diff(diff::Args),
+    /// Set an instance's replicas, everywhere or on one cluster
+    Scale(scale::Args),
+    /// Replace an instance's pods, everywhere or on one cluster
+    Restart(restart::Args),
+    /// Print the logs of an instance's pods on one member
+    Logs(logs::Args),
+    /// List an instance's revisions
+    History(history::Args),
+    /// Return an instance to an earlier revision
+    Rollback(rollback::Args),
+    /// Take an instance from a warm pool, and print where it runs
+    Claim(Box<claim::Args>),
+    /// Print the CustomResourceDefinitions
+    Crds(crds::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+async fn dispatch(Cli { target, command }: Cli) -> anyhow::Result<ExitCode> {
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Install(args) => install::run(&target, &args).await.map(done),
+        Command::Run(args) => run::run(&target, args).await.map(done),
+        Command::Invite(args) => invite::run(&target, args).await.map(done),
+        Command::Join(args) => join::run(&target, args).await.map(done),
+        Command::Leave(args) => leave::run(&target, &args).await.map(done),
+        Command::Doctor(args) => doctor::run(&target, &args).await,
+        Command::Uninstall(args) => uninstall::run(&target, &args).await.map(done),
+        Command::Create(args) => create::run(&target, &args).map(done),
+        Command::Wrap(args) => wrap::run(&target, &args).map(done),
+        Command::Values(args) => values::run(&target, &args).await.map(done),
+        Command::Demo(args) => demo::run(&args).await,
+        Command::Approve(args) => approve::run(&target, &args).await.map(done),
+        Command::Prune(args) => prune::run(&target, &args).await.map(done),
+        Command::Status(args) => status::run(&target, &args).await.map(done),
+        Command::History(args) => history::run(&target, &args).await.map(done),
+        Command::Rollback(args) => rollback::run(&target, &args).await.map(done),
+        Command::Diff(args) => Ok(diff::run(&target, &args).await),
+        Command::Scale(args) => scale::run(&target, &args).await.map(done),
+        Command::Restart(args) => restart::run(&target, &args).await.map(done),
+        Command::Logs(args) => logs::run(&target, &args).await.map(done),
+        Command::Completions(args) => completions::run(&args).map(done),
+        Command::Claim(args) => claim::run(&target, *args).await.map(done),
+        Command::Crds(args) => crds::run(&args).map(done),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // The work is waiting for API servers. Two threads keep a long render or parse from delaying the rest.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(code) => code,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The accounts in an outbox, what they may do, and how that ends.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::{
+        coordination::v1::Lease,
+        core::v1::ServiceAccount,
+        rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
+    },
+    apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions},
+};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::{pin, settle::Metadata};
+use crate::{
+    api::{
+        MemberCluster,
+        names::{self, HEARTBEAT, MEMBER_ACCOUNT},
+    },
+    runtime::{
+        failure::{Failure, found},
+        path::Path,
+        rest::{Rest, Write},
+        stored::new_meta,
+    },
+};
+
+/// What the name of every invitation's ServiceAccount and RoleBinding starts with.
+pub(super) const INVITATION_PREFIX: &str = "invitation-";
+/// An API server remembers for 10 s that a token was good, so an account's name is not bound again within this time.
+pub const TOKEN_MEMORY: Duration = Duration::from_secs(12);
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+fn rule(group: &str, resource: &str, name: Option<&str>, verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![group.to_owned()]),
+        resources: Some(vec![resource.to_owned()]),
+        resource_names: name.map(|name| vec![name.to_owned()]),
+        verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+        ..PolicyRule::default()
+    }
+}
+
+fn mint_members_token() -> PolicyRule {
+    rule("", "serviceaccounts/token", Some(MEMBER_ACCOUNT), &["create"])
+}
+
+/// Lets the member do its work, and nothing else.
+pub(super) async fn admit_member(rest: &Rest, outbox: &str) -> Result<(), Failure> {
+    let rules = vec![
+        rule("fedsync.io", "instancemirrors", None, &["get", "list", "watch"]),
+        rule("fedsync.io", "instancemirrors/status", None, &["patch", "update"]),
+        rule("", "secrets", None, &["get"]),
+        rule("coordination.k8s.io", "leases", Some(HEARTBEAT), &["get", "patch", "update"]),
+        mint_members_token(),
+    ];
+    admit(rest, outbox, MEMBER_ACCOUNT, MEMBER_ACCOUNT, rules).await
+}
+
+/// Lets a new account claim the member's name, take the member's token and give up these rights. Returns its name.
+pub(super) async fn admit_invitation(rest: &Rest, outbox: &str) -> Result<String, Failure> {
+    // The name need only differ from earlier ones, whose tokens outlive their accounts by some seconds.
+    let account = format!("{INVITATION_PREFIX}{:016x}", fastrand::u64(..));
+    let rules = vec![
+        rule("", "configmaps", Some(pin::NAME), &["get", "update"]),
+        mint_members_token(),
+        rule(RBAC, "rolebindings", Some(&account), &["delete"]),
+    ];
+    admit(rest, outbox, &account, "invitation", rules).await?;
+    Ok(account)
+}
+
+async fn admit(rest: &Rest, outbox: &str, account: &str, role: &str, rules: Vec<PolicyRule>) -> Result<(), Failure> {
+    let subject = Subject {
+        kind: "ServiceAccount".to_owned(),
+        name: account.to_owned(),
+        namespace: Some(outbox.to_owned()),
+        api_group: None,
+    };
+    let binding = RoleBinding {
+        metadata: new_meta(account, &[]),
+        role_ref: RoleRef { api_group: RBAC.to_owned(), kind: "Role".to_owned(), name: role.to_owned() },
+        subjects: Some(vec![subject]),
+    };
+    let account = ServiceAccount {
+        metadata: new_meta(account, &[]),
+        automount_service_account_token: Some(false),
+        ..<_>::default()
+    };
+    apply(rest, outbox, &account).await?;
+    apply(rest, outbox, &Role { metadata: new_meta(role, &[]), rules: Some(rules) }).await?;
+    apply(rest, outbox, &binding).await
+}
+
+pub(super) async fn apply<K>(rest: &Rest, namespace: &str, object: &K) -> Result<(), Failure>
+where
+    K: Resource<DynamicType = ()> + serde::Serialize,
+{
+    rest.write(Write::Apply, &Path::within::<K>(namespace).join(&object.name_any()), object).await.map(drop)
+}
+
+/// Whose access to end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Holders {
+    Invitations,
+    Everyone,
+}
+
+/// The RoleBindings and ServiceAccounts that give access to an outbox, in the order of their removal.
+pub(super) struct Grants(Vec<(Path, Option<String>)>);
+
+impl Grants {
+    pub async fn read(rest: &Rest, outbox: &str, holders: Holders) -> Result<Self, Failure> {
+        let mut grants = Self(Vec::new());
+        // A deleted account's token works for some seconds more, but a deleted binding counts at once.
+        grants.add::<RoleBinding>(rest, outbox, holders).await?;
+        grants.add::<ServiceAccount>(rest, outbox, holders).await?;
+        Ok(grants)
+    }
+
+    async fn add<K>(&mut self, rest: &Rest, outbox: &str, holders: Holders) -> Result<(), Failure>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let collection = Path::within::<K>(outbox);
+        for object in rest.list::<K>(&collection).await? {
+            let name = object.name_any();
+            if name.starts_with(INVITATION_PREFIX) || (holders == Holders::Everyone && name == MEMBER_ACCOUNT) {
+                self.0.push((collection.join(&name), object.uid()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the very objects that were read, and no later ones of their names.
+    pub async fn end(self, rest: &Rest) -> Result<(), Failure> {
+        for (path, uid) in self.0 {
+            let preconditions = Some(Preconditions { uid, resource_version: None });
+            match rest.write(Write::Delete, &path, &DeleteOptions { preconditions, ..<_>::default() }).await {
+                Err(failure) if !failure.is_not_found() && !failure.is_conflict() => return Err(failure),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The Lease that the member of `outbox` renews.
+pub fn heartbeat(outbox: &str) -> Path {
+    Path::within::<Lease>(outbox).join(HEARTBEAT)
+}
+
+/// Ends the access of a member whose MemberCluster is gone, and of its invitations. The outbox and its mirrors stay.
+pub async fn revoke(rest: &Rest, member: &str) -> Result<(), Failure> {
+    let outbox = names::outbox(member);
+    let grants = Grants::read(rest, &outbox, Holders::Everyone).await?;
+    // `invite` creates the MemberCluster first. If there is still none, nothing that was just read is a new link's.
+    match rest.metadata_only().get::<Metadata>(&Path::all::<MemberCluster>().join(member)).await {
+        Ok(Some(cluster)) if cluster.metadata.deletion_timestamp.is_none() => return Ok(()),
+        // With its CRD gone, the kind itself is not found.
+        Err(failure) if failure.code() != Some(404) => return Err(failure),
+        _ => {}
+    }
+    grants.end(rest).await?;
+    // The member could write its Lease's metadata, and a finalizer there would hold the outbox for ever.
+    if rest.get::<Lease>(&heartbeat(&outbox)).await?.is_some_and(|lease| !lease.finalizers().is_empty()) {
+        let patch = serde_json::json!({"metadata": {"finalizers": null}});
+        found(rest.write(Write::Merge, &heartbeat(&outbox), &patch).await)?;
+    }
+    Ok(())
+}

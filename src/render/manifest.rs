@@ -1,0 +1,111 @@
+//! Makes an object that someone wrote or exported fit to be applied in another cluster.
+
+use serde_json::Value;
+
+use super::{Refusal, tree};
+use crate::api::{ObjectId, labels};
+
+/// JSON readers stop at 128 levels, and a manifest sits some levels down in a list of mirrors.
+pub(super) const MAX_DEPTH: usize = 100;
+
+/// kubectl's copy of what it applied. On a Secret it holds the data.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The type of a Secret that a cluster fills with a ServiceAccount's token.
+pub const ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
+
+const SERVER_SET: [&str; 9] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+const RESERVED_LABELS: [&str; 3] = [labels::INITIATOR, labels::INSTANCE, labels::ROLE];
+const RESERVED_ANNOTATIONS: [&str; 5] =
+    [labels::OWNER, labels::APPLIED, labels::SHARED, LAST_APPLIED, "deployment.kubernetes.io/revision"];
+
+/// The object itself, or the items of a List, each with its path from `origin`.
+pub fn unwrap_lists(mut object: Value, origin: String) -> Vec<(String, Value)> {
+    let list = ObjectId::of(&object);
+    let items = match (list.kind.strip_suffix("List"), object.get_mut("items")) {
+        (Some(_), Some(Value::Array(items))) => std::mem::take(items),
+        (Some(""), None | Some(Value::Null)) => Vec::new(),
+        _ => return vec![(origin, object)],
+    };
+    let unwrap = |(index, mut item): (usize, Value)| {
+        // An API server leaves the kind out of the items of, say, a ServiceList.
+        if let (Some(kind), Value::Object(fields)) = (list.kind.strip_suffix("List"), &mut item)
+            && !kind.is_empty()
+            && !fields.contains_key("kind")
+        {
+            fields.insert("kind".into(), kind.into());
+            fields.entry("apiVersion").or_insert(list.api_version.as_str().into());
+        }
+        unwrap_lists(item, format!("{origin}.items[{index}]"))
+    };
+    items.into_iter().enumerate().flat_map(unwrap).collect()
+}
+
+/// Removes the namespace, nulls, what an API server sets, and the marks that only a member may set.
+pub fn clean(object: &mut Value, namespace: &str) -> Result<(), Refusal> {
+    tree::drop_nulls(object);
+    tree::as_map(object, "a manifest")?.remove("status");
+    let id = ObjectId::of(object);
+    for (field, value) in [("kind", &id.kind), ("metadata.name", &id.name), ("apiVersion", &id.api_version)] {
+        if value.is_empty() {
+            let culprit = match (id.kind.as_str(), id.name.as_str()) {
+                ("", "") => "the object".to_owned(),
+                ("", name) => format!("the object {name:?}"),
+                (kind, "") => format!("the {kind}"),
+                _ => id.to_string(),
+            };
+            return Err(Refusal::invalid(format!("{culprit} has no {field}, or one that is not a string")));
+        }
+    }
+    check_kind(object, &id)?;
+    clean_metadata(object, namespace).map_err(|refusal| refusal.within(&id))?;
+    if tree::measure(object).0 > MAX_DEPTH {
+        return Err(Refusal::too_large(format!("{id} is nested more than {MAX_DEPTH} levels deep")));
+    }
+    Ok(())
+}
+
+/// A Secret whose kind is misspelt would pass for a plain object, and its data would travel in a mirror.
+fn check_kind(object: &Value, id: &ObjectId) -> Result<(), Refusal> {
+    // A custom resource's group has a dot.
+    let may_hold_data = id.group().contains('.')
+        || matches!(id.group_kind(), ("", "Secret" | "ConfigMap") | ("apps", "ControllerRevision"));
+    if !may_hold_data && ["data", "stringData"].iter().any(|field| object.get(field).is_some()) {
+        return Err(Refusal::invalid(format!(
+            "{id} has data, but is not a v1 Secret or ConfigMap: check its spelling"
+        )));
+    }
+    Ok(())
+}
+
+fn clean_metadata(object: &mut Value, namespace: &str) -> Result<(), Refusal> {
+    let metadata = tree::map_at(tree::as_map(object, "a manifest")?, "metadata")?;
+    if let Some(other) = metadata.remove("namespace").filter(|own| own != namespace && own != "") {
+        return Err(Refusal::invalid(format!(
+            "metadata.namespace is {other}, but an instance's objects go to its own namespace, {namespace:?}: remove it"
+        )));
+    }
+    metadata.retain(|key, _| !SERVER_SET.contains(&key.as_str()));
+    for (field, reserved) in [("labels", &RESERVED_LABELS[..]), ("annotations", &RESERVED_ANNOTATIONS[..])] {
+        let Some(marks) = metadata.get_mut(field) else { continue };
+        let marks = tree::as_map(marks, &format!("metadata.{field}"))?;
+        marks.retain(|key, _| !reserved.contains(&key.as_str()));
+        if marks.is_empty() {
+            metadata.remove(field);
+        }
+    }
+    Ok(())
+}
+
+pub fn is_secret(object: &Value) -> bool {
+    object["kind"] == "Secret" && ObjectId::of(object).group().is_empty()
+}

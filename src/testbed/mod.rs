@@ -1,0 +1,31 @@
+//! Local Kubernetes clusters for the demo, the tests and the benchmark.
+//!
+//! A [`Plane`] is a real etcd, API server and controller manager; only its node is simulated. A [`Cluster`] is a
+//! plane on which the real `fedsync` binary is installed and running.
+
+mod audit;
+mod cluster;
+mod controller;
+mod etcd;
+mod node;
+mod pki;
+mod plane;
+mod port;
+mod process;
+pub mod programs;
+mod proxy;
+mod sandbox;
+pub mod soak;
+mod wait;
+
+pub use audit::{AuditLog, AuditMark, AuditedRequest, Verb};
+pub use cluster::{Cluster, ClusterOptions, LinkOptions};
+pub use controller::{Controller, ControllerOptions, Metrics};
+pub use etcd::Snapshot;
+pub use node::{Hold, LOG_ANNOTATION};
+pub use plane::{Plane, PlaneOptions};
+pub use port::Port;
+pub use process::{Output, Process, run};
+pub use proxy::{Answer, ConnectProxy, Fault, FaultProxy};
+pub use sandbox::Sandbox;
+pub use wait::until;

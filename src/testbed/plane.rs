@@ -1,0 +1,255 @@
+//! One control plane on loopback: etcd, an API server and, for workloads, a controller manager and a simulated node.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::etcd::Etcd;
+use super::node::Node;
+use super::pki::{Authority, random_token};
+use super::programs::Program;
+use super::{AuditLog, Output, Port, Process, Sandbox, Snapshot, audit, run};
+
+const API_SERVER_FLAGS: &[&str] = &[
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    "--authorization-mode=Node,RBAC",
+    "--token-auth-file=tokens.csv",
+    "--tls-cert-file=server.crt",
+    "--tls-private-key-file=server.key",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--service-account-key-file=tokens.pub",
+    "--service-account-signing-key-file=tokens.key",
+    "--service-cluster-ip-range=10.96.0.0/16",
+    "--allow-privileged=true",
+    // No node controller runs that would lift the taint again.
+    "--disable-admission-plugins=TaintNodesByCondition",
+    // These three only cost time at start and at rest.
+    "--enable-priority-and-fairness=false",
+    "--etcd-count-metric-poll-period=0",
+    "--etcd-db-metric-poll-interval=0",
+];
+
+const AUDIT_FLAGS: &[&str] =
+    &["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"];
+
+const MANAGER_FLAGS: &[&str] = &[
+    "--controllers=deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,namespace,\
+     resourcequota,serviceaccount,pvc-protection,clusterrole-aggregation",
+    "--leader-elect=false",
+    "--secure-port=0",
+    "--kube-api-qps=1000",
+    "--kube-api-burst=2000",
+];
+
+/// A demo may be left running.
+const TOKEN_SECONDS: u32 = 365 * 24 * 3600;
+
+#[derive(Debug, Clone, Copy)]
+pub struct PlaneOptions {
+    /// Start the controller manager and the node. Without them objects are stored and nothing more.
+    pub workloads: bool,
+    pub audit: bool,
+}
+
+impl Default for PlaneOptions {
+    fn default() -> Self {
+        Self { workloads: true, audit: false }
+    }
+}
+
+pub struct Plane {
+    // The order of the fields is the order of stopping.
+    node: Mutex<Option<Node>>,
+    manager: Process,
+    api_server: Process,
+    etcd: Etcd,
+    sandbox: Arc<Sandbox>,
+    name: String,
+    port: Port,
+    pub(super) authority: Authority,
+    admin_token: String,
+    kubeconfig: PathBuf,
+    client: Client,
+    audit: bool,
+    workloads: AtomicBool,
+}
+
+impl Plane {
+    /// Returns once the plane is ready. Its client runs on the calling runtime.
+    pub async fn start(name: &str, options: PlaneOptions) -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::new(name)?);
+        let (port, authority, admin_token) = (Port::reserve()?, Authority::new(name)?, random_token()?);
+        write_server_files(&sandbox, &authority, &admin_token)?;
+        let url = format!("https://{}", port.address());
+        let plane = Self {
+            node: Mutex::new(None),
+            manager: Process::new(Program::ControllerManager.name(), sandbox.folder()),
+            api_server: Process::new(Program::ApiServer.name(), sandbox.folder()),
+            etcd: Etcd::start(sandbox.clone()).await?,
+            kubeconfig: sandbox.write("admin.kubeconfig", authority.kubeconfig(&url, &admin_token)?)?,
+            client: authority.client_config(&url, Some(&admin_token))?.try_into()?,
+            name: name.to_owned(),
+            audit: options.audit,
+            workloads: AtomicBool::new(options.workloads),
+            sandbox,
+            port,
+            authority,
+            admin_token,
+        };
+        plane.start_api_server().await.with_context(|| format!("cannot start cluster {name}"))?;
+        Ok(plane)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.port.address())
+    }
+
+    /// The admin's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// The admin's client.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The admin's client settings for `server`: this plane's URL, or that of a proxy in front of it.
+    pub fn client_config(&self, server: &str) -> Result<kube::Config> {
+        self.authority.client_config(server, Some(&self.admin_token))
+    }
+
+    pub fn api_server_pid(&self) -> Option<u32> {
+        self.api_server.pid()
+    }
+
+    pub fn sandbox(&self) -> &Arc<Sandbox> {
+        &self.sandbox
+    }
+
+    pub fn audit_log(&self) -> AuditLog {
+        AuditLog { path: self.sandbox.folder().join("audit.log") }
+    }
+
+    /// Writes a kubeconfig with a new token of an existing ServiceAccount.
+    pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
+        let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
+        let granted: TokenRequest = Api::<ServiceAccount>::namespaced(self.client(), namespace)
+            .create_subresource("token", name, &PostParams::default(), &request)
+            .await
+            .with_context(|| format!("cluster {} gave no token for ServiceAccount {namespace}/{name}", self.name))?;
+        let token = granted.status.context("the TokenRequest came back empty")?.token;
+        self.sandbox.write(&format!("{namespace}.{name}.kubeconfig"), self.authority.kubeconfig(&self.url(), &token)?)
+    }
+
+    /// A command that reaches this plane as its admin, and ends with it.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = self.sandbox.command(program);
+        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.sandbox.folder().join("kubectl-cache"));
+        command
+    }
+
+    pub async fn kubectl(&self, args: &[&str], stdin: &str) -> Result<Output> {
+        let mut command = self.command(&Program::Kubectl.locate().await?);
+        command.args(args);
+        run(command, stdin).await
+    }
+
+    /// Kills the API server. The controller manager and the node stop with it, so that they return with no backoff
+    /// to sit out and no cache from before a restore.
+    pub fn stop_api_server(&self) {
+        self.node.lock().take();
+        self.manager.kill();
+        self.api_server.kill();
+    }
+
+    /// Starts whatever is not running, on the same port as before, and waits until it is ready.
+    pub async fn start_api_server(&self) -> Result<()> {
+        let mut command = self.server_command(Program::ApiServer).await?;
+        command.args(API_SERVER_FLAGS).args(if self.audit { AUDIT_FLAGS } else { &[] });
+        command.args(["--etcd-servers", &self.etcd.url(), "--secure-port", &self.port.address().port().to_string()]);
+        self.api_server.spawn(command)?;
+        let probe = || async {
+            for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"] {
+                self.client.request_text(http::Request::get(path).body(Vec::new())?).await?;
+            }
+            Ok(())
+        };
+        self.api_server.ready(probe).await?;
+        if self.workloads.load(Ordering::Relaxed) { self.start_workloads().await } else { Ok(()) }
+    }
+
+    pub async fn restart_api_server(&self) -> Result<()> {
+        self.stop_api_server();
+        self.start_api_server().await
+    }
+
+    /// Starts the controller manager and the node, if they are not running.
+    pub async fn start_workloads(&self) -> Result<()> {
+        self.workloads.store(true, Ordering::Relaxed);
+        let mut command = self.server_command(Program::ControllerManager).await?;
+        command.args(MANAGER_FLAGS).arg("--kubeconfig").arg(&self.kubeconfig);
+        self.manager.spawn(command)?;
+        if self.node.lock().is_none() {
+            let node = Node::start(&self.client, self.client_config(&self.url())?, self.authority.acceptor()?).await?;
+            *self.node.lock() = Some(node);
+        }
+        let accounts = Api::<ServiceAccount>::namespaced(self.client(), "default");
+        self.manager.ready(|| async { Ok(accounts.get("default").await.map(drop)?) }).await
+    }
+
+    pub async fn restart_controller_manager(&self) -> Result<()> {
+        self.manager.kill();
+        self.start_workloads().await
+    }
+
+    /// Drops etcd's history, so that nothing can be read at an older resourceVersion.
+    pub async fn compact(&self) -> Result<()> {
+        self.etcd.compact().await
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.etcd.snapshot().await
+    }
+
+    /// Puts the cluster back to the snapshot. Its resourceVersions go back too.
+    pub async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        self.stop_api_server();
+        self.etcd.restore(snapshot).await?;
+        self.start_api_server().await
+    }
+
+    async fn server_command(&self, program: Program) -> Result<Command> {
+        let mut command = self.sandbox.command(std::path::absolute(program.locate().await?)?);
+        // Fewer garbage collections: memory is easier to spare than processor time.
+        command.current_dir(self.sandbox.folder()).env("GOGC", "200");
+        Ok(command)
+    }
+}
+
+fn write_server_files(sandbox: &Sandbox, authority: &Authority, admin_token: &str) -> Result<()> {
+    let (certificate, key) = authority.serving_certificate()?;
+    let token_key = rcgen::KeyPair::generate()?;
+    sandbox.write("server.crt", certificate.pem())?;
+    sandbox.write("server.key", key.serialize_pem())?;
+    sandbox.write("tokens.key", token_key.serialize_pem())?;
+    sandbox.write("tokens.pub", token_key.public_key_pem())?;
+    sandbox.write("tokens.csv", format!("{admin_token},admin,admin,system:masters\n"))?;
+    sandbox.write("audit-policy.yaml", audit::POLICY)?;
+    Ok(())
+}
