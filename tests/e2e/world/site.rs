@@ -1,0 +1,143 @@
+//! A cluster as one test sees it: through a namespace, with calls that block.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use fedsync::testbed::{
+    AuditMark, AuditedRequest, Cluster, ControllerOptions, Hold, Metrics, Output, Plane, PlaneOptions,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{FEDSYNC, fleet, must, unique};
+
+/// Dereferences to the testbed's [`Cluster`], for what is not wrapped here.
+#[derive(Clone)]
+pub struct Site {
+    pub ns: String,
+    cluster: Arc<Cluster>,
+    /// No other test uses the cluster now.
+    pub(super) owned: bool,
+}
+
+impl Deref for Site {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Site {
+    pub(super) fn new(cluster: Arc<Cluster>, ns: &str, owned: bool) -> Self {
+        Self { ns: ns.to_owned(), cluster, owned }
+    }
+
+    /// A private cluster with fedsync running, seen in `default`.
+    pub fn installed(name: &str) -> Self {
+        let cluster = must(async { Cluster::start(Path::new(FEDSYNC), name, fleet::cluster_options().await?).await });
+        Self::new(Arc::new(cluster), "default", true)
+    }
+
+    /// A private cluster without fedsync, seen in `default`.
+    pub fn bare(name: &str) -> Self {
+        let plane = must(Plane::start(name, PlaneOptions { workloads: true, audit: true }));
+        let cluster = Cluster::on(plane, Path::new(FEDSYNC), ControllerOptions::default()).unwrap();
+        Self::new(Arc::new(cluster), "default", true)
+    }
+
+    /// A new namespace on a cluster without fedsync, which lives while any test uses it.
+    pub fn bare_shared(test: &str) -> Self {
+        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+        let cluster = {
+            let mut shared = SHARED.lock();
+            let cluster = shared.upgrade().unwrap_or_else(|| Self::bare("bare").cluster);
+            *shared = Arc::downgrade(&cluster);
+            cluster
+        };
+        let site = Self::new(cluster, &unique(test), false);
+        site.create_namespace();
+        site
+    }
+
+    /// The same cluster, seen in another namespace.
+    pub fn within(&self, ns: &str) -> Self {
+        Self { ns: ns.to_owned(), ..self.clone() }
+    }
+
+    /// Runs kubectl in the namespace, unless the arguments name another.
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) -> Output {
+        self.kubectl_with(args, "")
+    }
+
+    #[track_caller]
+    pub fn kubectl_with(&self, args: &[&str], stdin: &str) -> Output {
+        must(self.plane.kubectl(&[&["-n", &self.ns], args].concat(), stdin))
+    }
+
+    /// Runs fedsync as the admin, by way of `KUBECONFIG`. It adds no `-n`, which not every command takes.
+    #[track_caller]
+    pub fn fedsync(&self, args: &[&str]) -> Output {
+        self.fedsync_with(args, "")
+    }
+
+    #[track_caller]
+    pub fn fedsync_with(&self, args: &[&str], stdin: &str) -> Output {
+        must(self.cluster.fedsync(args, stdin))
+    }
+
+    /// Holds the namespace's pods, present and future. The namespace has to exist.
+    #[track_caller]
+    pub fn hold(&self, hold: Hold) {
+        self.annotate("Namespace", &self.ns, hold, Some("true"));
+    }
+
+    #[track_caller]
+    pub fn release(&self, hold: Hold) {
+        self.annotate("Namespace", &self.ns, hold, None);
+    }
+
+    #[track_caller]
+    pub fn hold_pod(&self, pod: &str, hold: Hold) {
+        self.annotate("Pod", pod, hold, Some("true"));
+    }
+
+    #[track_caller]
+    pub fn release_pod(&self, pod: &str, hold: Hold) {
+        self.annotate("Pod", pod, hold, None);
+    }
+
+    #[track_caller]
+    fn annotate(&self, kind: &str, name: &str, hold: Hold, value: Option<&str>) {
+        self.patch(kind, name, json!({"metadata": {"annotations": {hold.annotation(): value}}}));
+    }
+
+    pub fn audit_mark(&self) -> AuditMark {
+        self.plane.audit_log().mark()
+    }
+
+    /// What fedsync asked of this cluster after `mark`, in every namespace and so for every test.
+    pub fn requests_since(&self, mark: AuditMark) -> Vec<AuditedRequest> {
+        self.plane.audit_log().since(mark).unwrap()
+    }
+
+    /// What fedsync wrote in the namespace after `mark`.
+    pub fn writes_since(&self, mark: AuditMark) -> Vec<AuditedRequest> {
+        self.requests_since(mark)
+            .into_iter()
+            .filter(|request| request.is_write() && request.namespace == self.ns)
+            .collect()
+    }
+
+    /// The controller's log, across its restarts.
+    pub fn log(&self) -> String {
+        self.controller.process().log()
+    }
+
+    #[track_caller]
+    pub fn metrics(&self) -> Metrics {
+        must(self.controller.metrics())
+    }
+}
