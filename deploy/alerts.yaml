@@ -44,7 +44,8 @@ groups:
       summary: "{{ $value }} parties are {{ $labels.phase }}."
       description: "`kubectl get instancesummaries -A` shows which."
   - alert: FedsyncQueueBacklog
-    expr: min_over_time(fedsync_queue_depth[15m]) > 100
+    expr: fedsync_queue_depth > 100
+    for: 15m
     labels:
       severity: warning
     annotations:

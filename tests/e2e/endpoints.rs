@@ -38,5 +38,6 @@ fn the_probes_answer_and_the_metrics_name_no_instance() {
         let words = rule["expr"].as_str().unwrap().split(|c: char| c != '_' && !c.is_ascii_alphanumeric());
         let names: Vec<_> = words.filter(|word| word.starts_with("fedsync_")).collect();
         assert!(!names.is_empty() && names.iter().all(|name| metrics.sum(name, &[]).is_some()), "{rule}");
+        assert!(rule["for"].is_string(), "it would fire on a new pod's first sample: {rule}");
     }
 }
