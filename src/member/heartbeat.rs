@@ -23,6 +23,7 @@ use crate::{
         failure::Failure,
         path::Path,
         rest::Write,
+        retry,
     },
 };
 
@@ -42,7 +43,8 @@ impl Link {
         let (mut version, mut last_good, mut last_sweep, mut blind) = (None, Instant::now(), Instant::now(), 0);
         loop {
             let started = Instant::now();
-            let outcome = self.beat(&mut version).await;
+            let mut due = started + pace.heartbeat;
+            let outcome = self.beat(&mut version, &mut due).await;
             if !matches!(outcome, Some(Ok(()))) {
                 version = None;
             }
@@ -63,7 +65,7 @@ impl Link {
             }
             let is_up = version.is_some();
             tokio::select! {
-                () = tokio::time::sleep_until(started + pace.heartbeat) => {}
+                () = tokio::time::sleep_until(due) => {}
                 // A link that comes up says so at once.
                 () = self.comes_up(), if !is_up && !self.watches_work() => {}
             }
@@ -79,7 +81,8 @@ impl Link {
     }
 
     /// Renews the Lease if the watches work. `None` while they are starting. `version` is `None` after any break.
-    async fn beat(&self, version: &mut Option<String>) -> Option<Result<(), Fault>> {
+    /// `due` is the time of the next beat, which the initiator may ask to put off.
+    async fn beat(&self, version: &mut Option<String>, due: &mut Instant) -> Option<Result<(), Fault>> {
         let Some(peer) = &self.peer else {
             let message = format!("the Secret {}/{CREDENTIAL} is missing or unusable: {}", self.inbox, self.remedy());
             return Some(Err((Reason::CredentialMissing, message)));
@@ -103,6 +106,7 @@ impl Link {
         });
         let path = Path::within::<Lease>(&peer.outbox).join(names::HEARTBEAT);
         if let Err(failure) = peer.rest.write(Write::Merge, &path, &lease).await {
+            *due = (*due).max(Instant::now() + failure.retry_after().min(retry::CAP));
             return Some(Err(self.fault(&failure)));
         }
         if let Err(failure) = self.renew(peer).await {

@@ -91,6 +91,19 @@ fn a_429_is_left_alone_for_its_retry_after() {
 }
 
 #[test]
+fn a_heartbeat_that_gets_a_429_waits_for_its_retry_after() {
+    let w = World::shared("beat-429");
+    let link = w.faulty_link(&w.bob);
+    link.await_reason("Connected");
+    let start = Instant::now();
+    link.fault(Fault::AnswerWrites(Answer::TooManyRequests { retry_after_seconds: 5 }));
+    is_named("InitiatorUnreachable", "429")(&w, &link);
+    link.fault(Fault::Pass);
+    link.await_reason("Connected");
+    assert!(start.elapsed() >= Duration::from_secs(5), "the next came after {:?}", start.elapsed());
+}
+
+#[test]
 fn a_500_deletes_nothing_and_passes() {
     survives(Fault::Answer(Answer::InternalError), is_named("InitiatorUnreachable", "500"));
 }

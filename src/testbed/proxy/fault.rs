@@ -6,7 +6,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Response, StatusCode};
 use serde_json::json;
 
-/// Setting a fault ends the watches that are open, except for `Pass` and the two stalls.
+/// Setting a fault ends the watches that are open, except for `Pass`, `AnswerWrites` and the two stalls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Fault {
     #[default]
@@ -23,11 +23,13 @@ pub enum Fault {
     LoseResponses,
     /// The proxy answers every request itself.
     Answer(Answer),
+    /// The proxy answers every write itself. Reads pass.
+    AnswerWrites(Answer),
 }
 
 impl Fault {
     pub(super) fn ends_watches(self) -> bool {
-        !matches!(self, Self::Pass | Self::Stall | Self::StallOpenWatches)
+        !matches!(self, Self::Pass | Self::Stall | Self::StallOpenWatches | Self::AnswerWrites(_))
     }
 }
 

@@ -104,13 +104,16 @@ impl Relay {
         let body = body.collect().await?.to_bytes();
         let mut state = self.state.subscribe();
         let State { fault, epoch, .. } = *state.wait_for(|state| state.fault != Fault::Stall).await?;
+        let is_write = !head.method.is_safe();
         match fault {
+            Fault::AnswerWrites(_) if !is_write => {}
             Fault::Cut => bail!("the link is cut"),
-            Fault::Answer(answer) => return Ok(answer.response()?.map(|text| whole(text.into()))),
+            Fault::Answer(answer) | Fault::AnswerWrites(answer) => {
+                return Ok(answer.response()?.map(|text| whole(text.into())));
+            }
             Fault::Delay(delay) => sleep(delay).await,
             Fault::Pass | Fault::Stall | Fault::StallOpenWatches | Fault::LoseResponses => {}
         }
-        let is_write = !head.method.is_safe();
         let is_watch =
             head.uri.query().unwrap_or_default().split('&').any(|pair| matches!(pair, "watch=true" | "watch=1"));
         head.headers.remove(header::HOST);
