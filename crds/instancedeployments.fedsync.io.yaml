@@ -885,9 +885,9 @@ spec:
                 format: int32
                 type: integer
               conditions:
-                description: >-
-                  Ready, Reconciling and Stalled, as kstatus reads them, and RolledBack and
-                  HooksSkipped while they hold.
+                description: |-
+                  Ready, Reconciling and Stalled, as kstatus reads them, and RolledBack, HooksSkipped and ReplicasIgnored while
+                  they hold.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

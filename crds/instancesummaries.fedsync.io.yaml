@@ -211,6 +211,11 @@ spec:
                 - Unknown
                 - Terminating
                 type: string
+              reason:
+                description: What is wrong, or awaited, in one word. It is absent when all is well.
+                maxLength: 64
+                nullable: true
+                type: string
               revision:
                 description: "The revision that the parties should run: the spec's or, after an automatic rollback, the earlier one."
                 format: int64

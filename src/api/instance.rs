@@ -237,7 +237,8 @@ pub struct InstanceDeploymentStatus {
     /// The revision that autoRollback took back. It is not tried again until what runs is edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rolled_back_revision: Option<i64>,
-    /// Ready, Reconciling and Stalled, as kstatus reads them, and RolledBack and HooksSkipped while they hold.
+    /// Ready, Reconciling and Stalled, as kstatus reads them, and RolledBack, HooksSkipped and ReplicasIgnored while
+    /// they hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

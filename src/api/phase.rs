@@ -124,6 +124,8 @@ pub enum Reason {
     RolledBack,
     /// Some hooks of the chart are not run.
     HooksSkipped,
+    /// Something else than spec.replicas sets every party's count.
+    ReplicasIgnored,
     /// The link works.
     Connected,
     /// The initiator does not answer as an API server would.
@@ -169,6 +171,8 @@ pub enum ConditionType {
     RolledBack,
     /// The chart has hooks that are not run.
     HooksSkipped,
+    /// spec.replicas is set, and changing it scales nothing.
+    ReplicasIgnored,
 }
 
 impl fmt::Display for Phase {

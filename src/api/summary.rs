@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PartyReport, Phase, schema::is_default};
+use super::{PartyReport, Phase, Reason, schema::is_default};
 
 /// A summary has no spec.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,9 @@ pub struct InstanceSummaryStatus {
     /// The phase of the worst party.
     #[serde(default)]
     pub phase: Phase,
+    /// What is wrong, or awaited, in one word. It is absent when all is well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     /// What is wrong, or awaited, in one line.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

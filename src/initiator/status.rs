@@ -8,6 +8,7 @@ use crate::{
         ConditionType, InstanceDeploymentSpec, InstanceDeploymentStatus, InstanceSummaryStatus, PartyRow, Phase,
         Reason, ReplicaMode, labels,
     },
+    render,
     runtime::{
         conditions::{self, Conditions},
         events::Note,
@@ -69,6 +70,9 @@ pub fn finish(observed: &Observed, rows: Rows) -> Finished {
         let hooks = format!("these hooks are not run: {}", outcome.skipped_hooks.join(", "));
         conditions.push(maker.make(ConditionType::HooksSkipped, true, Reason::HooksSkipped, &hooks));
     }
+    if let Some(why) = observed.spec.and_then(|spec| render::ignores_replicas(spec, &meta.name)) {
+        conditions.push(maker.make(ConditionType::ReplicasIgnored, true, Reason::ReplicasIgnored, why));
+    }
     let count = |parties: usize| i32::try_from(parties).unwrap_or(i32::MAX);
     let revision = outcome.revision.or(before.revision);
     let status = InstanceDeploymentStatus {
@@ -82,11 +86,15 @@ pub fn finish(observed: &Observed, rows: Rows) -> Finished {
         rolled_back_revision: revision.filter(|_| rolled_back.is_some()),
         conditions,
     };
+    // A member whose policy has been tightened runs on as it is, and says that no change will get through.
+    let notice = || rows.parties.iter().find_map(|row| Some((row.report.reason?, describe(row))));
+    let said = if ready { notice() } else { Some((reason, message.clone())) };
     let mut summary = InstanceSummaryStatus {
         observed_generation: meta.generation,
         revision: outcome.fallback.or(revision),
         phase,
-        message: if ready { String::new() } else { text::line(&message, 512) },
+        reason: said.as_ref().map(|(reason, _)| *reason),
+        message: said.map(|(_, words)| text::line(&words, 512)).unwrap_or_default(),
         available_parties: status.available_parties,
         total_parties: status.total_parties,
         ..InstanceSummaryStatus::default()

@@ -29,7 +29,12 @@ use serde_json::Value;
 
 use self::placement::Placed;
 pub use self::shared::holds_secret_data;
-pub use self::{generated::workload_name, init::token, pod::literal, scale::rescale};
+pub use self::{
+    generated::workload_name,
+    init::token,
+    pod::literal,
+    scale::{ignores_replicas, patches_replicas, rescale},
+};
 use crate::api::{
     Hook, InstanceDeploymentSpec, InstanceMirrorSpec, Json, MirrorObject, ObjectId, PROTOCOL, Purpose, Reason, Source,
     names,

@@ -68,8 +68,7 @@ fn edit(draft: &mut Draft, operations: &[PatchOperation], namespace: &str, budge
         spend(budget, bytes)?;
         json_patch::patch_unsafe(&mut draft.manifest, std::slice::from_ref(operation))
             .map_err(|error| Refusal::failed(format!("patch[{index}] failed at {path:?}: {}", error.kind)))?;
-        fixes_replicas |=
-            !matches!(operation, PatchOperation::Test(_)) && matches!(path, "" | "/spec" | "/spec/replicas");
+        fixes_replicas |= !matches!(operation, PatchOperation::Test(_)) && super::scale::covers_replicas(path);
     }
     let after = draft.id();
     if (after.api_version, after.kind) != (before.api_version, before.kind) {

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::placement::Placed;
-use crate::api::{InstanceMirrorSpec, MirrorObject, Purpose, labels};
+use super::{generated::workload_name, placement::Placed};
+use crate::api::{InstanceDeploymentSpec, InstanceMirrorSpec, Json, MirrorObject, Party, PatchTarget, Purpose, labels};
 
 /// `old` with nothing changed but the parties' replicas, sealed. A Pod that `old` lacks cannot be added.
 ///
@@ -38,4 +38,29 @@ pub fn set_replicas(objects: &mut Vec<MirrorObject>, placed: &Placed) {
             true
         });
     }
+}
+
+/// Why `spec.replicas` is set and scales nothing.
+pub fn ignores_replicas(spec: &InstanceDeploymentSpec, instance: &str) -> Option<&'static str> {
+    spec.replicas?;
+    if spec.workload.autoscaling.is_some() {
+        return Some("spec.autoscaling sets the replicas: spec.replicas is only the count to start with");
+    }
+    let has_own = |entry: &Party| entry.replicas.is_some() || patches_replicas(entry, instance);
+    spec.parties.iter().all(has_own).then_some("every party has a count of its own, which overrides spec.replicas")
+}
+
+/// Whether a patch sets the replicas of the party's workload.
+pub fn patches_replicas(entry: &Party, instance: &str) -> bool {
+    let workload = workload_name(instance, entry.role());
+    let hits =
+        |target: &PatchTarget| target.kind == "Deployment" && target.name.as_ref().is_none_or(|n| *n == workload);
+    let mut operations =
+        entry.patches.iter().filter(|patch| hits(&patch.target)).flat_map(|patch| &patch.patch).map(Json::value);
+    operations.any(|operation| operation["op"] != "test" && operation["path"].as_str().is_some_and(covers_replicas))
+}
+
+/// Whether writing at this JSON pointer decides a workload's replicas.
+pub fn covers_replicas(path: &str) -> bool {
+    matches!(path, "" | "/spec" | "/spec/replicas")
 }

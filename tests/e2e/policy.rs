@@ -46,6 +46,10 @@ fn a_namespace_needs_leave_and_withdrawing_it_blocks_changes_but_not_removal() {
 
     link.set_policy(json!({"namespaces": []}));
     eventually("it says so", || w.alice.party("web", &link.member)["reason"] == "PolicyDenied");
+    let summary = w.alice.json("InstanceSummary", "web")["status"].clone();
+    assert_eq!((&summary["phase"], &summary["reason"]), (&json!("Available"), &json!("PolicyDenied")));
+    assert!(summary["message"].as_str().unwrap().contains("changes and repairs are blocked"), "{summary}");
+    w.alice.says("status web --wait");
     assert_eq!(w.alice.party("web", &link.member)["phase"], "Available");
     w.alice.edit("web", image("app:2"));
     refused(&w, "web", &link.member, "PolicyDenied", "spec.policy.namespaces");

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use crate::{
-    api::{InstanceDeploymentSpec, Json, Party, PartyRow, PatchTarget, Phase, ReplicaMode, WorkloadKind},
+    api::{InstanceDeploymentSpec, Json, Party, PartyRow, Phase, ReplicaMode, WorkloadKind},
     cli::instance,
     initiator::fleet::Fleet,
     render,
@@ -134,7 +134,7 @@ impl Scaled {
         for index in indexes.into_iter().rev() {
             let Some(entry) = self.spec.parties.get_mut(index) else { continue };
             ensure!(
-                !is_patched(entry, request.name),
+                !render::patches_replicas(entry, request.name),
                 "scaling would have no effect: a patch of spec.parties[{index}] sets the replicas"
             );
             let mut own = Party { cluster: Some(cluster.to_owned()), selector: None, ..entry.clone() };
@@ -163,17 +163,7 @@ impl Scaled {
 
 fn has_own_count(entry: &Party, instance: &str) -> bool {
     let in_values = entry.values.as_ref().is_some_and(|values| values.value().get(REPLICA_COUNT).is_some());
-    entry.replicas.is_some() || in_values || is_patched(entry, instance)
-}
-
-/// Whether a patch sets the replicas of the party's workload.
-fn is_patched(entry: &Party, instance: &str) -> bool {
-    let workload = render::workload_name(instance, entry.role());
-    let hits =
-        |target: &PatchTarget| target.kind == "Deployment" && target.name.as_ref().is_none_or(|n| *n == workload);
-    let mut operations =
-        entry.patches.iter().filter(|patch| hits(&patch.target)).flat_map(|patch| &patch.patch).map(Json::value);
-    operations.any(|operation| operation["path"] == "/spec/replicas" && operation["op"] != "test")
+    entry.replicas.is_some() || in_values || render::patches_replicas(entry, instance)
 }
 
 fn set_value(values: &mut Option<Json>, replicas: i32) {
@@ -222,9 +212,11 @@ mod tests {
 
     #[test]
     fn a_patch_that_sets_the_replicas_is_named() {
-        let patch =
-            json!({"target": {"kind": "Deployment"}, "patch": [{"op": "add", "path": "/spec/replicas", "value": 1}]});
-        let spec = json!({"template": {}, "parties": [{"cluster": "bob", "patches": [patch]}]});
-        assert!(scaled(spec, Some("bob")).unwrap_err().contains("a patch of spec.parties[0]"));
+        for (path, value) in [("/spec/replicas", json!(1)), ("/spec", json!({"replicas": 1}))] {
+            let patch =
+                json!({"target": {"kind": "Deployment"}, "patch": [{"op": "add", "path": path, "value": value}]});
+            let spec = json!({"template": {}, "parties": [{"cluster": "bob", "patches": [patch]}]});
+            assert!(scaled(spec, Some("bob")).unwrap_err().contains("a patch of spec.parties[0]"), "{path}");
+        }
     }
 }

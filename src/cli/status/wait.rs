@@ -46,9 +46,9 @@ fn verdict(entry: &Entry, generation: i64) -> Verdict {
         && summary.parties.iter().any(|row| row.report.reason == Some(Reason::Suspended));
     let message = summary.message.clone();
     match summary.phase {
-        Phase::Available if message.is_empty() => Verdict::Available,
-        // Available with something to say: an earlier revision runs in place of the spec's.
-        Phase::Available | Phase::Failed => Verdict::Failed(message),
+        _ if summary.reason == Some(Reason::RolledBack) => Verdict::Failed(message),
+        Phase::Available => Verdict::Available,
+        Phase::Failed => Verdict::Failed(message),
         Phase::Terminating => Verdict::Failed("it is being deleted".to_owned()),
         _ if stalled => Verdict::Failed(message),
         _ if held => Verdict::Failed("spec.suspend holds back changes".to_owned()),
@@ -127,7 +127,9 @@ mod tests {
 
     #[test]
     fn a_rollback_is_a_failure_though_all_is_available() {
-        let status = json!({"observedGeneration": 2, "phase": "Available", "message": "rolled back"});
-        assert_eq!(verdict(&entry("now", status), 0), Verdict::Failed("rolled back".into()));
+        let status =
+            |reason| json!({"observedGeneration": 2, "phase": "Available", "reason": reason, "message": "why"});
+        assert_eq!(verdict(&entry("now", status("RolledBack")), 0), Verdict::Failed("why".into()));
+        assert_eq!(verdict(&entry("now", status("PolicyDenied")), 0), Verdict::Available);
     }
 }

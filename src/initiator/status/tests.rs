@@ -69,7 +69,7 @@ fn a_rollback_keeps_its_cause_and_stalls_the_instance_until_the_next_revision() 
 
     let done = after(&started.status, falls_back(), &[Available]);
     assert_eq!((holding(&done.status), done.status.rolled_back_revision), (vec!["Stalled", "RolledBack"], Some(2)));
-    assert_eq!(done.summary.revision, Some(1));
+    assert_eq!((done.summary.revision, done.summary.reason), (Some(1), Some(Reason::RolledBack)));
     assert_eq!(done.summary.message, "revision 2 failed and was rolled back to revision 1; bob crashed");
     assert_eq!(done.note, None);
 
