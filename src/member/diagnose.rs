@@ -8,10 +8,16 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use tokio::time::Instant;
 
-use super::{desired::Desired, live::Live, pods::PodView, reconcile::Run, report::Findings};
+use super::{
+    desired::Desired,
+    live::Live,
+    pods::{self, PodView},
+    reconcile::Run,
+    report::Findings,
+};
 use crate::{
     api::{Cause, ObjectId, PartyReport, Phase, Purpose, Reason, Share},
-    runtime::{path::Path, rest::Rest, retry, store::Cached, text},
+    runtime::{path::Path, rest::Rest, retry, text},
 };
 
 /// Most rollouts need no diagnosis, so the first waits this long.
@@ -94,10 +100,10 @@ impl Examiner<'_> {
     async fn examine(&self, id: &ObjectId, live: &Live, cached: Option<Vec<PodView>>) -> Vec<Cause> {
         let mut pods = match cached {
             Some(pods) => pods,
-            None => self.pods(id, live).await,
+            None => pods::list(self.rest, self.namespace, id, live).await.unwrap_or_default(),
         };
         pods.retain(|pod| !pod.ready && !pod.terminating);
-        pods.sort_by_key(|pod| pod.trouble.is_none());
+        pods.sort_by_key(|pod| (pod.trouble.is_none(), pod.ended));
         let mut causes = Vec::new();
         for pod in pods.iter().take(MAX_PODS) {
             let object = format!("Pod/{}", pod.name);
@@ -127,26 +133,6 @@ impl Examiner<'_> {
             });
         }
         causes
-    }
-
-    /// Whatever the selector matches, only the workload's own pods count.
-    async fn pods(&self, id: &ObjectId, live: &Live) -> Vec<PodView> {
-        let all = Path::within::<Pod>(self.namespace);
-        let labels: Option<BTreeMap<String, String>> =
-            live.selector.as_ref().and_then(|s| serde_json::from_value(s.value()).ok());
-        let path = match labels {
-            _ if id.group_kind() == ("", "Pod") => all.named(&id.name),
-            Some(labels) => {
-                all.labelled(&labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
-            }
-            None => return Vec::new(),
-        };
-        let mut pods = Vec::new();
-        let _ = self
-            .rest
-            .list_each(&path, |pod| pods.extend(Some(PodView::read(pod.get())).filter(|pod| pod.belongs_to(id))))
-            .await;
-        pods
     }
 
     /// The latest warning event about an object.

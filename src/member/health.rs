@@ -40,6 +40,13 @@ pub struct Health {
     pub outcome: Option<Outcome>,
 }
 
+impl Health {
+    /// Whether it wants no replica, and its status counts none.
+    pub fn is_at_zero(&self) -> bool {
+        self.state == State::Ready && self.counts.is_some_and(|counts| counts.wanted == 0)
+    }
+}
+
 impl From<State> for Health {
     fn from(state: State) -> Self {
         Self { state, ..Self::default() }

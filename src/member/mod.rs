@@ -26,6 +26,7 @@ pub mod refusal;
 pub mod report;
 #[cfg(test)]
 mod samples;
+mod stopping;
 mod supervisor;
 pub mod sweep;
 mod tenancy;

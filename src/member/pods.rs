@@ -1,10 +1,13 @@
 //! What the member remembers of a pod: whether it serves, and what is wrong with it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
+use super::live::Live;
 use crate::{
     api::{ActivePod, ObjectId, Reason, labels, names},
-    runtime::store::Cached,
+    runtime::{failure::Failure, path::Path, rest::Rest, store::Cached},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +25,8 @@ pub struct PodView {
     pub version: u64,
     pub ready: bool,
     pub terminating: bool,
+    /// Its containers have stopped for good, as after an eviction.
+    pub ended: bool,
     pub trouble: Option<Trouble>,
 }
 
@@ -46,6 +51,35 @@ impl PodView {
     pub fn serves(&self) -> bool {
         self.ready && !self.terminating
     }
+
+    /// A ReplicaSet leaves a pod that has ended where it is, so nothing may wait for that one.
+    pub fn has_yet_to_stop(&self) -> bool {
+        self.terminating || !self.ended
+    }
+}
+
+/// Whether the workload's status stops counting a pod as soon as that is told to stop.
+pub fn outlive_status_of(id: &ObjectId) -> bool {
+    matches!(id.group_kind(), ("apps", "Deployment" | "ReplicaSet"))
+}
+
+/// Asks the server for a workload's pods. Whatever the selector matches, only its own count.
+pub async fn list(rest: &Rest, namespace: &str, id: &ObjectId, live: &Live) -> Result<Vec<PodView>, Failure> {
+    let all = Path::within::<Pod>(namespace);
+    let labels: Option<BTreeMap<String, String>> =
+        live.selector.as_ref().and_then(|s| serde_json::from_value(s.value()).ok());
+    let path = match labels {
+        _ if id.group_kind() == ("", "Pod") => all.named(&id.name),
+        Some(labels) => {
+            all.labelled(&labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+        }
+        // Its selector has only expressions.
+        None if live.health.counts.is_some() => all,
+        None => return Ok(Vec::new()),
+    };
+    let mut pods = Vec::new();
+    rest.list_each(&path, |pod| pods.extend(Some(PodView::read(pod.get())).filter(|pod| pod.belongs_to(id)))).await?;
+    Ok(pods)
 }
 
 /// A pod that serves. The one that was reported before stays, so that the summary does not change for nothing.
@@ -85,6 +119,7 @@ impl Cached for PodView {
             instance: label(labels::INSTANCE).cloned().unwrap_or_default(),
             ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
             terminating: metadata.deletion_timestamp.is_some(),
+            ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             trouble: unschedulable.or_else(|| containers.find_map(trouble)),
             uid: metadata.uid.unwrap_or_default(),
             ip: status.pod_ip.unwrap_or_default(),

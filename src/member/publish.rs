@@ -1,6 +1,10 @@
 //! Writes a mirror's status: to the outbox for the initiator, and to the inbox for the member's own admin.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::Resource;
 use serde_json::json;
@@ -39,16 +43,22 @@ impl Run<'_> {
     pub(super) async fn publish(&mut self, verdict: &Verdict<'_>, inbox: Option<&Mirror>, view: &View, plan: &Plan) {
         let accepted = inbox.and_then(|inbox| inbox.spec.as_ref().ok());
         let pods = verdict.target.as_ref().map(|target| self.pods(target)).unwrap_or_default();
-        let none = BTreeMap::new();
+        let (causes, stopping) = (&BTreeMap::new(), &BTreeSet::new());
         let findings = verdict.target.as_ref().map(|target| Findings {
             target,
             plan,
             accepted,
             seen: &view.seen,
             pods: &pods,
-            causes: &none,
+            stopping,
+            causes,
             init: None,
         });
+        let stopping = match &findings {
+            Some(findings) => self.stopping(findings).await,
+            None => BTreeSet::new(),
+        };
+        let findings = findings.map(|findings| Findings { stopping: &stopping, ..findings });
         let causes = self.diagnose(findings.as_ref()).await;
         let init = match &findings {
             Some(findings) => self.initialise(findings, inbox).await,

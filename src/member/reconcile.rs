@@ -1,6 +1,6 @@
 //! One run for one mirror: decide, write and look again until nothing is left to do, then report.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -15,6 +15,7 @@ use super::{
     plan::{self, Memory, Observed, Plan, Step},
     policy::Rules,
     publish::Pacing,
+    stopping,
     tenancy::Terms,
     writes::{Stop, Writer, retrying},
 };
@@ -44,6 +45,8 @@ pub struct Notes {
     pub diagnosis: Option<Box<Diagnosis>>,
     pub init: Option<Job>,
     pub pacing: Pacing,
+    /// By the resourceVersion of each workload at zero.
+    pub stopping: BTreeMap<String, stopping::Pods>,
 }
 
 pub struct Run<'a> {

@@ -1,6 +1,10 @@
 //! Works out what the member says about a mirror, and how soon.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
     desired::Desired,
@@ -26,6 +30,8 @@ pub struct Findings<'a> {
     pub seen: &'a BTreeMap<ObjectId, Seen>,
     /// The pods of the template's workloads.
     pub pods: &'a [Arc<PodView>],
+    /// The other workloads that are at zero and may still have pods.
+    pub stopping: &'a BTreeSet<ObjectId>,
     /// What is wrong with each object, as far as it may be shared.
     pub causes: &'a BTreeMap<ObjectId, Vec<Cause>>,
     /// Why the init request has yet to be taken by every pod.
@@ -157,8 +163,9 @@ impl Findings<'_> {
             return Some(Problem::waiting(format!("{id} is not applied yet")));
         };
         let counts = live.health.counts.unwrap_or_default();
+        let has_pods = || self.stopping.contains(id) || self.pods_of(object).any(PodView::has_yet_to_stop);
         match &live.health.state {
-            State::Ready if counts.wanted == 0 && self.pods_of(object).next().is_some() => {
+            State::Ready if counts.wanted == 0 && has_pods() => {
                 Some(Problem::waiting(format!("{id}: its pods have yet to stop")))
             }
             State::Ready => None,

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use fedsync::testbed::{Hold, LinkOptions};
+use fedsync::testbed::{AuditedRequest, Hold, LinkOptions};
 use serde_json::{Value, json};
 
-use crate::world::{Session, Site, World, eventually, instance, mentions, on, refused, stays, strings};
+use crate::{
+    charts_served::{DEPLOYMENT, Shelf, charted},
+    world::{Session, Site, World, eventually, instance, mentions, on, refused, stays, strings},
+};
 
 fn available(member: &Site, deployment: &str) -> Value {
     member.json("Deployment", deployment)["status"]["availableReplicas"].clone()
@@ -42,17 +45,67 @@ fn all_or_one_cluster_is_scaled_and_no_revision_is_made() {
     assert_eq!(w.alice.typed("scale web --replicas -1").status.code(), Some(2));
 }
 
+/// Scales `web` to zero while one pod is slow to stop, and an evicted one stays for good.
+fn waits_for_the_last_pod(w: &World) {
+    w.alice.await_phase("web", "Available");
+    let evicted = w.bob.names("Pod").remove(0);
+    w.bob.patch_status("Pod", &evicted, json!({"phase": "Failed", "reason": "Evicted"}));
+    eventually("it is replaced", || w.bob.json_list("Pod").iter().any(|pod| pod["status"]["phase"] == "Running"));
+
+    w.bob.hold(Hold::Terminating);
+    let mut scaling = Session::start(w.alice.line("scale web --replicas 0 --wait"));
+    eventually("it says what it waits for", || {
+        assert_eq!(w.alice.party("web", "bob")["message"], "Deployment/web: its pods have yet to stop");
+    });
+    stays(Duration::from_secs(1), || scaling.runs());
+    w.bob.release(Hold::Terminating);
+    scaling.ends_with(0);
+    assert_eq!(w.bob.names("Pod"), [evicted]);
+}
+
 #[test]
 fn scaling_to_zero_waits_until_the_pods_are_gone() {
     let w = World::shared("scale-zero");
-    w.running("web", json!({}));
-    w.bob.hold(Hold::Terminating);
-    let mut scaling = Session::start(w.alice.line("scale web --replicas 0 --wait"));
-    eventually("the pod is stopping", || w.bob.json_list("Pod")[0]["metadata"]["deletionTimestamp"].is_string());
-    stays(Duration::from_secs(2), || scaling.runs());
-    w.bob.release(Hold::Terminating);
-    scaling.ends_with(0);
-    assert!(w.bob.names("Pod").is_empty());
+    w.alice.apply(&instance("web", json!({})));
+    waits_for_the_last_pod(&w);
+}
+
+#[test]
+fn scaling_a_chart_to_zero_waits_until_its_pods_are_gone() {
+    let by_expression = DEPLOYMENT
+        .1
+        .replace("matchLabels: {app: {{ .Release.Name }}}", "matchExpressions: [{key: app, operator: Exists}]");
+    assert_ne!(by_expression, DEPLOYMENT.1);
+    for template in [DEPLOYMENT.1, &by_expression] {
+        let (w, shelf) = (World::shared("scale-chart"), Shelf::new());
+        shelf.add("app", "1.0.0", &[(DEPLOYMENT.0, template)]);
+        let server = shelf.serve(None);
+        w.alice.apply(&charted("web", &server.url("app"), json!({})));
+        waits_for_the_last_pod(&w);
+
+        let mark = w.bob.audit_mark();
+        stays(Duration::from_secs(1), || {
+            let is_ours = |request: &AuditedRequest| request.namespace == w.ns && request.user.ends_with(":fedsync");
+            !w.bob.requests_since(mark).iter().any(|request| is_ours(request) && request.uri.contains("/pods"))
+        });
+    }
+}
+
+#[test]
+fn a_kubectl_scale_that_can_have_no_effect_shows_as_a_condition() {
+    let w = World::shared("scale-kubectl");
+    let ignored = || {
+        w.alice.await_phase("web", "Available");
+        w.alice.condition("InstanceDeployment", "web", "ReplicasIgnored")["message"].clone()
+    };
+    w.alice.apply(&instance("web", json!({"autoscaling": {"maxReplicas": 3}})));
+    assert_eq!(ignored(), Value::Null);
+    w.alice.kubectl(&["scale", "idep/web", "--replicas=2"]).checked().unwrap();
+    mentions(ignored().as_str().unwrap(), &["spec.autoscaling"]);
+    w.alice.edit("web", json!({"autoscaling": null, "parties": [{"cluster": "bob", "replicas": 1}]}));
+    mentions(ignored().as_str().unwrap(), &["every party has a count of its own"]);
+    w.alice.edit("web", on(&["bob"]));
+    assert_eq!(ignored(), Value::Null);
 }
 
 #[test]

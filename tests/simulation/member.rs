@@ -191,13 +191,14 @@ impl Run<'_> {
                 return true;
             }
         }
-        let (plan, seen, causes) = (&plan, &seen, &BTreeMap::new());
+        let (plan, seen, causes, stopping) = (&plan, &seen, &BTreeMap::new(), &BTreeSet::new());
         let findings = verdict.target.as_ref().map(|target| Findings {
             target,
             plan,
             accepted,
             seen,
             pods: &[],
+            stopping,
             causes,
             init: None,
         });

@@ -28,8 +28,8 @@ fn report(guest: Value, before: Option<&InstanceMirrorStatus>, held: Option<&Pro
     let target = &target(&spec, Mode::Converge);
     let states = target.objects.iter().zip([up(2), changed]);
     let seen = &states.map(|(object, since)| (object.id.clone(), Seen::Present(live(object, since)))).collect();
-    let (plan, causes) = (&Plan::default(), &BTreeMap::new());
-    let findings = Findings { target, plan, accepted: Some(&spec), seen, pods: &[], causes, init: None };
+    let (plan, causes, stopping) = (&Plan::default(), &BTreeMap::new(), &BTreeSet::new());
+    let findings = Findings { target, plan, accepted: Some(&spec), seen, pods: &[], stopping, causes, init: None };
     status(&Subject::of(&spec, before), Some(&findings), held)
 }
 
