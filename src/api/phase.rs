@@ -124,7 +124,7 @@ pub enum Reason {
     RolledBack,
     /// Some hooks of the chart are not run.
     HooksSkipped,
-    /// Something else than spec.replicas sets every party's count.
+    /// The count that was asked for does not apply: an autoscaler or a party's own count overrides it.
     ReplicasIgnored,
     /// The link works.
     Connected,

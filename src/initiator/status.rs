@@ -87,8 +87,8 @@ pub fn finish(observed: &Observed, rows: Rows) -> Finished {
         conditions,
     };
     // A member whose policy has been tightened runs on as it is, and says that no change will get through.
-    let notice = || rows.parties.iter().find_map(|row| Some((row.report.reason?, describe(row))));
-    let said = if ready { notice() } else { Some((reason, message.clone())) };
+    let notice = |row: &PartyRow| Some((row.report.reason.filter(|r| *r != Reason::ReplicasIgnored)?, describe(row)));
+    let said = if ready { rows.parties.iter().find_map(notice) } else { Some((reason, message.clone())) };
     let mut summary = InstanceSummaryStatus {
         observed_generation: meta.generation,
         revision: outcome.fallback.or(revision),

@@ -4,6 +4,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 
+use super::autoscalers::{self, Autoscaled};
 use crate::{
     api::{InitiatorCluster, InitiatorClusterSpec, InitiatorClusterStatus, InstanceMirror, labels, names},
     link::{CREDENTIAL, Credential},
@@ -28,12 +29,14 @@ pub struct Home {
     /// Credentials and companion Secrets.
     pub secrets: Arc<Store<Data>>,
     pub namespaces: Arc<Store<Meta>>,
+    /// Nothing is decided from these, so the member works on without them.
+    pub autoscalers: Arc<Store<Autoscaled>>,
 }
 
 impl Home {
     pub fn new(rest: Rest, pace: Pace, cluster_uid: String) -> Self {
         let (initiators, inbox, secrets, namespaces) = (Store::new(), Store::new(), Store::new(), Store::new());
-        Self { rest, pace, cluster_uid, initiators, inbox, secrets, namespaces }
+        Self { rest, pace, cluster_uid, initiators, inbox, secrets, namespaces, autoscalers: Store::new() }
     }
 
     pub async fn watch(&self) -> Infallible {
@@ -44,6 +47,7 @@ impl Home {
             never = follow(&self.inbox, &self.rest, Path::all::<InstanceMirror>().labelled(&inboxes), self.pace) => never,
             never = follow(&self.secrets, &self.rest, Path::all::<Secret>().labelled(&inboxes), self.pace) => never,
             never = follow(&self.namespaces, &metadata, Path::all::<Namespace>(), self.pace) => never,
+            never = follow(&self.autoscalers, &self.rest, autoscalers::watched(), self.pace) => never,
         }
     }
 
@@ -54,6 +58,7 @@ impl Home {
             self.inbox.until(synced),
             self.secrets.until(synced),
             self.namespaces.until(synced),
+            self.autoscalers.until(|health| health.synced || health.failing.is_some()),
         );
     }
 

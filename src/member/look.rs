@@ -6,8 +6,6 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-
 use super::{
     gate::Target,
     kinds::Kind,
@@ -17,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{InstanceMirrorSpec, ObjectId},
-    runtime::{failure::Failure, path::Path},
+    runtime::failure::Failure,
 };
 
 /// What one reconcile has learnt beyond the caches.
@@ -112,20 +110,6 @@ impl Sight {
             kind.store.evict_if(&key, |now| now.resource_version == cached.resource_version);
         }
         self.looked.insert(id.clone(), live);
-        Ok(())
-    }
-
-    /// The member's own autoscalers carry no label of ours, so they are asked for when a count differs.
-    pub async fn find_autoscalers(&mut self, link: &Link, namespace: &str) -> Result<(), Failure> {
-        let all: Vec<HorizontalPodAutoscaler> =
-            link.home.rest.list(&Path::within::<HorizontalPodAutoscaler>(namespace)).await?;
-        let targets =
-            all.into_iter().filter_map(|hpa| hpa.spec).map(|spec| spec.scale_target_ref).map(|target| ObjectId {
-                api_version: target.api_version.unwrap_or_else(|| "apps/v1".to_owned()),
-                kind: target.kind,
-                name: target.name,
-            });
-        self.autoscaled = Some(targets.collect());
         Ok(())
     }
 }

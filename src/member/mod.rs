@@ -2,6 +2,7 @@
 //!
 //! `gate`, `plan` and `report` decide, with no client. `reconcile` feeds them and `writes` carries out their steps.
 
+mod autoscalers;
 mod capacity;
 mod companions;
 pub mod desired;

@@ -128,6 +128,8 @@ pub struct Plan {
     pub retry: bool,
     /// Objects that need not exist: hooks that do not run, and Jobs that have run.
     pub excused: BTreeSet<ObjectId>,
+    /// Workloads that an autoscaler of the member's own holds at another count than the one asked for.
+    pub overruled: BTreeSet<ObjectId>,
 }
 
 impl Plan {
@@ -260,6 +262,10 @@ impl Observed<'_> {
                         unfinished(object, ledger::entry(inventory, &object.id).and_then(|e| e.outcome), &need);
                     plan.problem = plan.problem.take().or(problem.clone());
                     problem.is_some()
+                }
+                Need::Overruled => {
+                    plan.overruled.insert(object.id.clone());
+                    false
                 }
                 Need::Nothing | Need::Excused | Need::Refused(_) => false,
             };

@@ -135,7 +135,12 @@ impl Findings<'_> {
                 party.reason = rule.reason;
                 party.message = format!("changes and repairs are blocked: {}", rule.message);
             }
-            (None, _) => {}
+            (None, _) => {
+                if let Some(Desired { id, .. }) = objects.iter().find(|o| self.plan.overruled.contains(&o.id)) {
+                    party.reason = Some(Reason::ReplicasIgnored);
+                    party.message = format!("{id}: an autoscaler of the member's own sets its replicas");
+                }
+            }
         }
         if let Some(cause) = party.causes.first() {
             party.reason = party.reason.or(Some(cause.reason));

@@ -99,12 +99,19 @@ fn listen(home: &Home, supervisor: &Arc<Supervisor>) {
             _ => supervisor.changed.notify_one(),
         }
     });
-    home.namespaces.route(supervisor, |supervisor, key, _, _| {
-        supervisor.links.lock().values().for_each(|running| running.link.namespace_changed(&key.name));
+    home.namespaces.route(supervisor, |supervisor, key, _, _| supervisor.namespace_changed(&key.name));
+    home.autoscalers.route(supervisor, |supervisor, key, old, new| {
+        if old.is_some() && old != new {
+            supervisor.namespace_changed(&key.namespace);
+        }
     });
 }
 
 impl Supervisor {
+    fn namespace_changed(&self, namespace: &str) {
+        self.links.lock().values().for_each(|running| running.link.namespace_changed(namespace));
+    }
+
     fn link(&self, name: &str) -> Option<Arc<Link>> {
         self.links.lock().get(name).map(|running| running.link.clone())
     }

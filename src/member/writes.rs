@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondition
 use serde_json::{Value, json};
 
 use super::{
-    fields,
+    autoscalers, fields,
+    health::count,
     link::Link,
     live::Live,
     look::Sight,
@@ -78,7 +79,9 @@ impl Writer<'_> {
             Step::Recall => link.recall(self.mirror).await.map_err(inbox),
             Step::Look(id) => self.look(id).await,
             Step::FindAutoscalers => {
-                self.sight.find_autoscalers(link, self.namespace).await.map_err(retrying("the namespace's autoscalers"))
+                let targets = autoscalers::targets(&link.home.rest, self.namespace).await;
+                self.sight.autoscaled = Some(targets.map_err(retrying("the namespace's autoscalers"))?);
+                Ok(())
             }
             Step::Apply(apply) => self.apply(apply).await,
             Step::Delete(id, live) => self.delete(id, live).await,
@@ -121,7 +124,8 @@ impl Writer<'_> {
                 self.sight.wrote(id);
                 // Where a server records less than was sent, that much is whole, or we would write for ever.
                 let owned = live.fields.as_ref().map(|fields| fields.value()).unwrap_or_default();
-                match fields::covers(&owned, &apply.manifest) {
+                let has_count = count(&apply.manifest["spec"]["replicas"]).is_none_or(|n| live.replicas == Some(n));
+                match has_count && fields::covers(&owned, &apply.manifest) {
                     true => self.memory.baselines.remove(id),
                     false => self.memory.baselines.insert(id.clone(), live.fields.clone()),
                 };

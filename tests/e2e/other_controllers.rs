@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::*;
 
@@ -13,7 +13,7 @@ fn scale(site: &Site, replicas: u32) {
 
 /// Makes each edit, and checks that the count never leaves 4: a dip would end one of the four pods or, on a new
 /// image, be put right by nobody.
-fn count_survives(w: &World, edits: &[serde_json::Value]) {
+fn count_survives(w: &World, edits: &[Value]) {
     eventually("the summary follows", || w.alice.party("web", "bob")["availableReplicas"] == 4);
     for edit in edits {
         w.alice.edit("web", edit.clone());
@@ -40,15 +40,39 @@ fn the_count_of_fedsyncs_autoscaler_survives_changes_and_its_removal() {
 }
 
 #[test]
-fn the_count_of_the_members_own_autoscaler_survives() {
+fn the_count_of_the_members_own_autoscaler_survives_until_it_lets_go() {
     let w = World::shared("their-hpa");
+    let autoscale = |target: &str| {
+        w.bob.apply(&format!(
+            "{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: theirs}},
+              spec: {{maxReplicas: 9, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}}}"
+        ))
+    };
+    let comes_to = |replicas: u32, reason: Value| {
+        eventually("the party shows the count", || {
+            let party = w.alice.party("web", "bob");
+            assert_eq!((&party["availableReplicas"], &party["reason"]), (&json!(replicas), &reason));
+        })
+    };
     w.running("web", json!({"replicas": 2}));
-    w.bob.apply(
-        "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: theirs},
-          spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}",
-    );
+    autoscale("web");
+    scale(&w.bob, 4);
+    comes_to(4, json!("ReplicasIgnored"));
+    assert_eq!(w.alice.json("InstanceSummary", "web")["status"]["reason"], Value::Null);
+    autoscale("other");
+    comes_to(2, Value::Null);
+
+    autoscale("web");
     scale(&w.bob, 4);
     count_survives(&w, &[image("app:2"), json!({"replicas": 3})]);
+    let why = "no effect on bob: Deployment/web: an autoscaler of the member's own sets its replicas";
+    for (line, code) in [("scale web --replicas 0 --wait", 1), ("scale web --replicas 1", 0)] {
+        let output = w.alice.typed(line);
+        assert!(output.status.code() == Some(code) && output.stderr.contains(why), "{output:?}");
+    }
+    w.alice.await_phase("web", "Available");
+    w.bob.delete("HorizontalPodAutoscaler", "theirs");
+    comes_to(1, Value::Null);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod plan;
 
-use self::plan::{Parties, Request};
+use self::plan::{Parties, Request, Scaled};
 use super::{
     instance::{self, Edit},
     output,
@@ -38,11 +38,10 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
     let rows = instance::summary(&rest, name).await?.unwrap_or_default().parties;
     let parties = Parties { fleet: fleet.as_ref(), rows: &rows, namespace: rest.default_namespace() };
     let request = Request { name, replicas, cluster: args.cluster.as_deref(), role: args.role.as_deref() };
-    let mut notes = Vec::new();
+    let mut scaled = Scaled::default();
     let edited = instance::edit(&rest, name, |_, spec| {
-        let scaled = plan::scale(spec, &request, &parties)?;
-        notes = scaled.notes;
-        Ok(Edit { spec: scaled.spec, cause: scaled.makes_revision.then(|| format!("scale to {replicas}")) })
+        scaled = plan::scale(spec, &request, &parties)?;
+        Ok(Edit { spec: scaled.spec.clone(), cause: scaled.makes_revision.then(|| format!("scale to {replicas}")) })
     });
     let edited = edited.await?;
     let place = request.cluster.map(|cluster| format!(" on {cluster}")).unwrap_or_default();
@@ -50,6 +49,13 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
         true => format!("Scaled {name}{place} to {replicas}."),
         false => format!("{name}{place} is set to {replicas} already."),
     })?;
-    notes.iter().for_each(|note| output::note(note));
-    args.wait.after(&rest, name, &edited).await
+    scaled.notes.iter().for_each(|note| output::note(note));
+    args.wait.after(&rest, name, &edited).await?;
+    if !args.wait.wait {
+        scaled.overruled(&request, &rows).iter().for_each(|why| output::note(&format!("This has no effect on {why}.")));
+        return Ok(());
+    }
+    let overruled = scaled.overruled(&request, &instance::summary(&rest, name).await?.unwrap_or_default().parties);
+    anyhow::ensure!(overruled.is_empty(), "scaling had no effect on {}", overruled.join("; "));
+    Ok(())
 }

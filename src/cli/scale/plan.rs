@@ -4,10 +4,11 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use crate::{
-    api::{InstanceDeploymentSpec, Json, Party, PartyRow, Phase, ReplicaMode, WorkloadKind},
+    api::{InstanceDeploymentSpec, Json, Party, PartyRow, Phase, Reason, ReplicaMode, WorkloadKind},
     cli::instance,
     initiator::fleet::Fleet,
     render,
+    runtime::text,
 };
 
 /// The value that charts conventionally take their replicas from.
@@ -28,11 +29,13 @@ pub struct Parties<'a> {
     pub namespace: &'a str,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scaled {
     pub spec: InstanceDeploymentSpec,
     pub notes: Vec<String>,
     pub makes_revision: bool,
+    /// The parties that keep a count of their own, as `cluster/role`.
+    spared: Vec<String>,
 }
 
 impl Parties<'_> {
@@ -80,7 +83,7 @@ pub fn scale(spec: &InstanceDeploymentSpec, request: &Request, parties: &Parties
     if workload.workload_kind == WorkloadKind::Pod && replicas > 1 {
         bail!("workloadKind Pod runs 0 or 1 replicas: use workloadKind Deployment for more");
     }
-    let mut scaled = Scaled { spec: spec.clone(), notes: Vec::new(), makes_revision: is_chart };
+    let mut scaled = Scaled { spec: spec.clone(), notes: Vec::new(), makes_revision: is_chart, spared: Vec::new() };
     if is_chart {
         scaled.notes.push(format!("This sets the value {REPLICA_COUNT}: a chart that does not read it is not scaled."));
         scaled.notes.push("The chart is rendered again, so a password that it generates changes.".to_owned());
@@ -97,6 +100,17 @@ pub fn scale(spec: &InstanceDeploymentSpec, request: &Request, parties: &Parties
 }
 
 impl Scaled {
+    /// Why the count does not apply, for each party that it was meant for and whose member says so.
+    pub fn overruled(&self, request: &Request, rows: &[PartyRow]) -> Vec<String> {
+        let is_meant = |PartyRow { cluster, report, .. }: &&PartyRow| {
+            request.cluster.is_none_or(|meant| meant == cluster)
+                && request.role.is_none_or(|meant| meant == report.role)
+                && !self.spared.contains(&format!("{cluster}/{}", report.role))
+        };
+        let overruled = rows.iter().filter(is_meant).filter(|row| row.report.reason == Some(Reason::ReplicasIgnored));
+        overruled.map(|row| text::line(&format!("{}: {}", row.cluster, row.report.message), 512)).collect()
+    }
+
     fn all(&mut self, request: &Request, parties: Option<Vec<(String, usize)>>) -> Result<()> {
         let (replicas, has_own_count) = (request.replicas, |entry: &Party| has_own_count(entry, request.name));
         let parties = parties.unwrap_or_default();
@@ -109,6 +123,7 @@ impl Scaled {
         if !own.is_empty() {
             self.notes.push(format!("These keep a count of their own: {}.", own.join(", ")));
         }
+        self.spared = own;
         match (&self.spec.workload.template, &mut self.spec.workload.chart) {
             (None, Some(chart)) => set_value(&mut chart.values, replicas),
             _ => self.spec.replicas = Some(replicas),
@@ -201,6 +216,19 @@ mod tests {
         let spec = json!({"template": {}, "replicaMode": "Divided", "parties": [{"selector": {}, "weight": 2}]});
         let parties = json!([{"cluster": "bob", "replicas": 3}, {"selector": {}, "weight": 2}]);
         assert_eq!(scaled(spec, Some("bob")).unwrap()["parties"], parties);
+    }
+
+    #[test]
+    fn an_autoscaler_is_named_only_where_the_count_was_meant() {
+        let row = |cluster| json!({"cluster": cluster, "role": "main", "phase": "Available", "reason": "ReplicasIgnored", "message": "why"});
+        let rows: Vec<_> = serde_json::from_value(json!([row("bob"), row("carol")])).unwrap();
+        let spec = json!({"template": {}, "parties": [{"cluster": "bob", "replicas": 1}, {"cluster": "carol"}]});
+        let spec = serde_json::from_value(spec).unwrap();
+        for (cluster, named) in [(None, "carol: why"), (Some("bob"), "bob: why")] {
+            let request = Request { name: "web", replicas: 3, cluster, role: None };
+            let scaled = scale(&spec, &request, &Parties { fleet: None, rows: &rows, namespace: "risk" }).unwrap();
+            assert_eq!(scaled.overruled(&request, &rows), [named]);
+        }
     }
 
     #[test]

@@ -39,6 +39,8 @@ pub enum Need {
     Nothing,
     /// It has run, and was removed.
     Excused,
+    /// Only its count differs, which an autoscaler of the member's own sets.
+    Overruled,
     Step(Step),
     Wait {
         problem: Problem,
@@ -122,17 +124,16 @@ impl Observed<'_> {
             return Need::Nothing;
         }
         let owned = live.fields.as_ref().map(|fields| fields.value()).unwrap_or_default();
-        if fields::covers(&owned, &object.manifest) {
-            return Need::Nothing;
-        }
-        let mut manifest = object.manifest.clone();
-        let replicas = manifest.get_mut("spec").and_then(Value::as_object_mut).and_then(|spec| spec.remove("replicas"));
-        if !fields::covers(&owned, &manifest) {
-            return self.write(object, Some(live), true);
-        }
-        match self.follows_autoscaler(object, live) {
-            _ if replicas.as_ref().and_then(count) == live.replicas => Need::Nothing,
-            Some(true) => Need::Nothing,
+        let is_whole = fields::covers(&owned, &object.manifest) || {
+            let mut manifest = object.manifest.clone();
+            manifest.get_mut("spec").and_then(Value::as_object_mut).and_then(|spec| spec.remove("replicas"));
+            fields::covers(&owned, &manifest)
+        };
+        // The count is compared by value: we own it too, once an apply of ours has carried an autoscaler's.
+        let has_count = count(&object.manifest["spec"]["replicas"]).is_none_or(|wanted| live.replicas == Some(wanted));
+        match is_whole {
+            true if has_count || self.has_given_up_count(object, live) => Need::Nothing,
+            true if self.follows_autoscaler(object, live) == Some(true) => Need::Overruled,
             _ => self.write(object, Some(live), true),
         }
     }
@@ -183,12 +184,14 @@ impl Observed<'_> {
 
     /// Whether the workload's count is an autoscaler's to set. `None` until the member's own are known.
     fn follows_autoscaler(&self, object: &Desired, live: &Live) -> Option<bool> {
+        Some(self.has_given_up_count(object, live) || self.autoscaled?.iter().any(|target| target.is_same(&object.id)))
+    }
+
+    /// Whether the mirror has an autoscaler for the workload, or had one and has named no other count since.
+    fn has_given_up_count(&self, object: &Desired, live: &Live) -> bool {
         let handed_over =
             live.marks.autoscaled_from.is_some_and(|from| Some(from) == count(&object.manifest["spec"]["replicas"]));
-        if handed_over || self.own_autoscaler(&object.id).is_some() {
-            return Some(true);
-        }
-        Some(self.autoscaled?.iter().any(|target| target.is_same(&object.id)))
+        handed_over || self.own_autoscaler(&object.id).is_some()
     }
 
     /// The spec of the mirror's autoscaler for `id`.

@@ -50,6 +50,19 @@ fn an_autoscalers_count_survives_and_anyone_elses_is_drift() {
 }
 
 #[test]
+fn a_count_that_our_own_apply_carried_is_overruled_only_while_the_autoscaler_is_there() {
+    let (mut member, id) = (Member::default(), ObjectId::of(&plain(APP).manifest.value()));
+    let overruled = |member: &Member, spec| Vec::from_iter(member.plan(&target(spec, Mode::Converge)).overruled);
+    let (first, second) = (app("1", Some(3), false), app("1", Some(1), false));
+    member.autoscaled.push(id.clone());
+    member.run(&first);
+    assert_eq!(overruled(&member, &first), []);
+    assert_eq!((member.count_after(&second), overruled(&member, &second)), (Some(3), vec![id]));
+    member.autoscaled.clear();
+    assert_eq!((member.count_after(&second), overruled(&member, &second)), (Some(1), vec![]));
+}
+
+#[test]
 fn a_new_workload_starts_within_its_autoscalers_bounds() {
     for (wanted, first) in [(None, 2), (Some(0), 2), (Some(3), 3), (Some(99), 8)] {
         assert_eq!(Member::default().count_after(&app("1", wanted, true)), Some(first), "{wanted:?}");
