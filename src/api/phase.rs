@@ -124,7 +124,7 @@ pub enum Reason {
     RolledBack,
     /// Some hooks of the chart are not run.
     HooksSkipped,
-    /// The count that was asked for does not apply: an autoscaler or a party's own count overrides it.
+    /// The count that was asked for does not apply, since something else sets it.
     ReplicasIgnored,
     /// The link works.
     Connected,

@@ -150,7 +150,8 @@ impl Observed<'_> {
     }
 }
 
-fn describe(row: &PartyRow) -> String {
+/// A party and its message.
+pub fn describe(row: &PartyRow) -> String {
     match row.report.role.as_str() {
         labels::MAIN_ROLE => format!("{}: {}", row.cluster, row.report.message),
         role => format!("{}/{role}: {}", row.cluster, row.report.message),

@@ -11,10 +11,15 @@ use std::{
 };
 
 use self::write::Need;
-pub use self::{removal::fate, write::Apply};
+pub use self::{
+    removal::fate,
+    write::{Apply, Overruled},
+};
 use super::{
     desired::Desired,
+    fields,
     gate::{Mode, Target},
+    health::count,
     live::Live,
 };
 use crate::{
@@ -59,7 +64,9 @@ pub struct Observed<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// Field ownership right after our own apply, where that already fell short of the manifest.
-    pub baselines: BTreeMap<ObjectId, Option<Json>>,
+    baselines: BTreeMap<ObjectId, Option<Json>>,
+    /// The count that our own apply sent, and the other one that the server stored.
+    recounts: BTreeMap<ObjectId, (i32, Option<i32>)>,
     /// Jobs that were deleted after they had ended: the manifest's hash and the outcome.
     pub ended: BTreeMap<ObjectId, (String, Outcome)>,
     /// The reads that settle writes which failed and may have gone through. A restart lists afresh, and needs none.
@@ -69,6 +76,19 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Where a server stores less than was sent, or another count, that much is whole, or we would write for ever.
+    pub fn applied(&mut self, Apply { id, manifest, .. }: &Apply, stored: &Live) {
+        let owned = stored.fields.as_ref().map(|fields| fields.value()).unwrap_or_default();
+        match fields::covers(&owned, manifest) {
+            true => self.baselines.remove(id),
+            false => self.baselines.insert(id.clone(), stored.fields.clone()),
+        };
+        match count(&manifest["spec"]["replicas"]).filter(|sent| stored.replicas != Some(*sent)) {
+            Some(sent) => self.recounts.insert(id.clone(), (sent, stored.replicas)),
+            None => self.recounts.remove(id),
+        };
+    }
+
     /// Takes the record out of the `steps` of a plan with [`Plan::record_may_wait`].
     pub fn put_off_record(&mut self, steps: &mut Vec<Step>) {
         if let Some(Step::Record(record)) = steps.first() {
@@ -128,8 +148,8 @@ pub struct Plan {
     pub retry: bool,
     /// Objects that need not exist: hooks that do not run, and Jobs that have run.
     pub excused: BTreeSet<ObjectId>,
-    /// Workloads that an autoscaler of the member's own holds at another count than the one asked for.
-    pub overruled: BTreeSet<ObjectId>,
+    /// Workloads that are kept at another count than the one asked for.
+    pub overruled: BTreeMap<ObjectId, Overruled>,
 }
 
 impl Plan {
@@ -171,6 +191,9 @@ pub fn plan(observed: &Observed) -> Plan {
         observed.apply(&inventory, &mut plan);
     }
     if let Mode::Frozen(problem) = &target.mode {
+        if plan.steps == [Step::FindAutoscalers] {
+            return plan;
+        }
         let reached = plan.steps.is_empty() && plan.problem.is_none() && target.spec.removal.is_none();
         return Plan { problem: (!reached).then(|| problem.clone()), excused: plan.excused, ..Plan::default() };
     }
@@ -263,8 +286,8 @@ impl Observed<'_> {
                     plan.problem = plan.problem.take().or(problem.clone());
                     problem.is_some()
                 }
-                Need::Overruled => {
-                    plan.overruled.insert(object.id.clone());
+                Need::Overruled(by) => {
+                    plan.overruled.insert(object.id.clone(), by);
                     false
                 }
                 Need::Nothing | Need::Excused | Need::Refused(_) => false,

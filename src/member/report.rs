@@ -109,8 +109,8 @@ impl Findings<'_> {
         let objects: Vec<_> =
             self.target.objects.iter().filter(|o| o.role.as_deref().is_none_or(|own| own == role)).collect();
         let workload = objects.iter().find(|object| object.purpose == Some(Purpose::Workload));
-        let counted = objects.iter().filter(|o| workload.map_or(o.hook.is_none(), |workload| workload.id == o.id));
-        for counts in counted.filter_map(|object| self.live(&object.id)?.health.counts) {
+        let mut counted = objects.iter().filter(|o| workload.map_or(o.hook.is_none(), |workload| workload.id == o.id));
+        for counts in counted.clone().filter_map(|object| self.live(&object.id)?.health.counts) {
             party.replicas = party.replicas.saturating_add(counts.wanted);
             party.updated_replicas = party.updated_replicas.saturating_add(counts.updated);
             party.available_replicas = party.available_replicas.saturating_add(counts.available);
@@ -136,9 +136,9 @@ impl Findings<'_> {
                 party.message = format!("changes and repairs are blocked: {}", rule.message);
             }
             (None, _) => {
-                if let Some(Desired { id, .. }) = objects.iter().find(|o| self.plan.overruled.contains(&o.id)) {
+                if let Some((id, by)) = counted.find_map(|object| self.plan.overruled.get_key_value(&object.id)) {
                     party.reason = Some(Reason::ReplicasIgnored);
-                    party.message = format!("{id}: an autoscaler of the member's own sets its replicas");
+                    party.message = format!("{id}: {by}");
                 }
             }
         }

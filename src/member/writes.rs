@@ -6,8 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondition
 use serde_json::{Value, json};
 
 use super::{
-    autoscalers, fields,
-    health::count,
+    autoscalers,
     link::Link,
     live::Live,
     look::Sight,
@@ -122,13 +121,7 @@ impl Writer<'_> {
         let failure = match kind.store.write(&rest, Write::Apply, &path, &body).await {
             Ok(live) => {
                 self.sight.wrote(id);
-                // Where a server records less than was sent, that much is whole, or we would write for ever.
-                let owned = live.fields.as_ref().map(|fields| fields.value()).unwrap_or_default();
-                let has_count = count(&apply.manifest["spec"]["replicas"]).is_none_or(|n| live.replicas == Some(n));
-                match has_count && fields::covers(&owned, &apply.manifest) {
-                    true => self.memory.baselines.remove(id),
-                    false => self.memory.baselines.insert(id.clone(), live.fields.clone()),
-                };
+                self.memory.applied(apply, &live);
                 return Ok(());
             }
             Err(failure) => failure,

@@ -33,7 +33,7 @@ pub use self::{
     generated::workload_name,
     init::token,
     pod::literal,
-    scale::{ignores_replicas, patches_replicas, rescale},
+    scale::{autoscales, ignores_replicas, manifests_autoscale, patches_replicas, rescale},
 };
 use crate::api::{
     Hook, InstanceDeploymentSpec, InstanceMirrorSpec, Json, MirrorObject, ObjectId, PROTOCOL, Purpose, Reason, Source,

@@ -46,8 +46,35 @@ pub fn ignores_replicas(spec: &InstanceDeploymentSpec, instance: &str) -> Option
     if spec.workload.autoscaling.is_some() {
         return Some("spec.autoscaling sets the replicas: spec.replicas is only the count to start with");
     }
+    if manifests_autoscale(spec, instance) {
+        return Some(
+            "an autoscaler in spec.manifests sets the replicas: spec.replicas is only the count to start with",
+        );
+    }
     let has_own = |entry: &Party| entry.replicas.is_some() || patches_replicas(entry, instance);
     spec.parties.iter().all(has_own).then_some("every party has a count of its own, which overrides spec.replicas")
+}
+
+/// Whether the template's workload has an autoscaler among the manifests, in every role.
+pub fn manifests_autoscale(spec: &InstanceDeploymentSpec, instance: &str) -> bool {
+    let manifests = spec.workload.manifests.iter().map(Json::value);
+    let autoscalers: Vec<_> = manifests.filter(is_autoscaler).collect();
+    let is_autoscaled = |entry: &Party| {
+        let workload = workload_name(instance, entry.role());
+        autoscalers.iter().any(|autoscaler| autoscales(autoscaler, "Deployment", &workload))
+    };
+    spec.workload.template.is_some() && !autoscalers.is_empty() && spec.parties.iter().all(is_autoscaled)
+}
+
+fn is_autoscaler(manifest: &Value) -> bool {
+    manifest["kind"] == "HorizontalPodAutoscaler"
+        && manifest["apiVersion"].as_str().is_some_and(|version| version.starts_with("autoscaling/"))
+}
+
+/// Whether `manifest` is an autoscaler of this workload.
+pub fn autoscales(manifest: &Value, kind: &str, name: &str) -> bool {
+    let target = &manifest["spec"]["scaleTargetRef"];
+    is_autoscaler(manifest) && target["kind"] == kind && target["name"] == name
 }
 
 /// Whether a patch sets the replicas of the party's workload.

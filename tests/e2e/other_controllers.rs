@@ -11,6 +11,13 @@ fn scale(site: &Site, replicas: u32) {
     assert!(site.kubectl(&["scale", "deploy/web", &format!("--replicas={replicas}")]).status.success());
 }
 
+fn autoscale(site: &Site, deployment: &str) {
+    site.apply(&format!(
+        "{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: theirs}},
+          spec: {{maxReplicas: 9, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {deployment}}}}}}}"
+    ));
+}
+
 /// Makes each edit, and checks that the count never leaves 4: a dip would end one of the four pods or, on a new
 /// image, be put right by nobody.
 fn count_survives(w: &World, edits: &[Value]) {
@@ -31,6 +38,7 @@ fn the_count_of_fedsyncs_autoscaler_survives_changes_and_its_removal() {
     scale(&w.bob, 4);
     count_survives(&w, &[image("app:2"), json!({"autoscaling": {"maxReplicas": 8}})]);
     assert_eq!(w.bob.json("HorizontalPodAutoscaler", "web")["spec"]["maxReplicas"], 8);
+    assert_eq!(w.alice.party("web", "bob")["reason"], Value::Null);
     count_survives(&w, &[json!({"autoscaling": null}), image("app:3")]);
     assert!(!w.bob.exists("HorizontalPodAutoscaler", "web"));
     count_survives(&w, &[json!({"autoscaling": {"maxReplicas": 8}}), json!({"autoscaling": null, "replicas": null})]);
@@ -42,12 +50,6 @@ fn the_count_of_fedsyncs_autoscaler_survives_changes_and_its_removal() {
 #[test]
 fn the_count_of_the_members_own_autoscaler_survives_until_it_lets_go() {
     let w = World::shared("their-hpa");
-    let autoscale = |target: &str| {
-        w.bob.apply(&format!(
-            "{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: theirs}},
-              spec: {{maxReplicas: 9, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: {target}}}}}}}"
-        ))
-    };
     let comes_to = |replicas: u32, reason: Value| {
         eventually("the party shows the count", || {
             let party = w.alice.party("web", "bob");
@@ -55,24 +57,40 @@ fn the_count_of_the_members_own_autoscaler_survives_until_it_lets_go() {
         })
     };
     w.running("web", json!({"replicas": 2}));
-    autoscale("web");
+    autoscale(&w.bob, "web");
     scale(&w.bob, 4);
     comes_to(4, json!("ReplicasIgnored"));
     assert_eq!(w.alice.json("InstanceSummary", "web")["status"]["reason"], Value::Null);
-    autoscale("other");
+    autoscale(&w.bob, "other");
     comes_to(2, Value::Null);
 
-    autoscale("web");
+    autoscale(&w.bob, "web");
     scale(&w.bob, 4);
     count_survives(&w, &[image("app:2"), json!({"replicas": 3})]);
-    let why = "no effect on bob: Deployment/web: an autoscaler of the member's own sets its replicas";
+    let why = "not apply on bob: Deployment/web: an autoscaler of the member's own sets its replicas";
     for (line, code) in [("scale web --replicas 0 --wait", 1), ("scale web --replicas 1", 0)] {
         let output = w.alice.typed(line);
         assert!(output.status.code() == Some(code) && output.stderr.contains(why), "{output:?}");
+        assert!(!output.stdout.contains("Every party"), "{output:?}");
     }
     w.alice.await_phase("web", "Available");
     w.bob.delete("HorizontalPodAutoscaler", "theirs");
     comes_to(1, Value::Null);
+}
+
+#[test]
+fn an_autoscalers_count_is_no_drift_under_a_tightened_policy() {
+    let w = World::shared("frozen-hpa");
+    let link = w.link(&w.bob);
+    w.running("web", json!({"replicas": 2, "parties": [{"cluster": link.member}]}));
+    autoscale(&w.bob, "web");
+    link.set_policy(json!({"images": ["other:*"]}));
+    eventually("it says so", || w.alice.party("web", &link.member)["reason"] == "PolicyDenied");
+    scale(&w.bob, 4);
+    eventually("it is well at the new count", || {
+        let party = w.alice.party("web", &link.member);
+        assert_eq!((&party["availableReplicas"], &party["phase"]), (&json!(4), &json!("Available")));
+    });
 }
 
 #[test]

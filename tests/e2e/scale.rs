@@ -113,7 +113,11 @@ fn scaling_that_could_have_no_effect_says_why() {
     let w = World::shared("scale-why");
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
     let divided = json!({"replicaMode": "Divided", "replicas": 1, "parties": [{"cluster": "x"}, {"cluster": "y"}]});
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "listed"});
+    let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"},
+        "spec": {"maxReplicas": 3, "scaleTargetRef": target}});
     let cases = [
+        ("listed", json!({"replicas": 1, "manifests": [autoscaler]}), "", "an autoscaler in spec.manifests"),
         ("auto", json!({"autoscaling": {"maxReplicas": 3}}), "", "spec.autoscaling sets the replicas"),
         ("plain", json!({"template": null, "manifests": [map]}), "", "only manifests"),
         ("pod", json!({"workloadKind": "Pod"}), "", "runs 0 or 1"),
@@ -124,6 +128,8 @@ fn scaling_that_could_have_no_effect_says_why() {
         refused(w.alice.typed(&format!("scale {name} --replicas 2{flags}")), why);
         assert_eq!(w.alice.json("InstanceDeployment", name)["metadata"]["generation"], 1);
     }
+    w.alice.await_phase("listed", "Available");
+    assert_eq!(w.alice.condition("InstanceDeployment", "listed", "ReplicasIgnored")["status"], "True");
     w.running("held", json!({}));
     w.alice.edit("held", json!({"suspend": true}));
     mentions(

@@ -50,12 +50,13 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
         false => format!("{name}{place} is set to {replicas} already."),
     })?;
     scaled.notes.iter().for_each(|note| output::note(note));
-    args.wait.after(&rest, name, &edited).await?;
     if !args.wait.wait {
-        scaled.overruled(&request, &rows).iter().for_each(|why| output::note(&format!("This has no effect on {why}.")));
-        return Ok(());
+        scaled.overruled(&request, &rows).iter().for_each(|why| output::note(&format!("It may not apply on {why}.")));
     }
-    let overruled = scaled.overruled(&request, &instance::summary(&rest, name).await?.unwrap_or_default().parties);
-    anyhow::ensure!(overruled.is_empty(), "scaling had no effect on {}", overruled.join("; "));
-    Ok(())
+    let applies = |rows: &[_]| {
+        let overruled = scaled.overruled(&request, rows);
+        anyhow::ensure!(overruled.is_empty(), "the count does not apply on {}", overruled.join("; "));
+        Ok(())
+    };
+    args.wait.after_checking(&rest, name, &edited, applies).await
 }

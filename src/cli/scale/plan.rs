@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     api::{InstanceDeploymentSpec, Json, Party, PartyRow, Phase, Reason, ReplicaMode, WorkloadKind},
     cli::instance,
-    initiator::fleet::Fleet,
+    initiator::{fleet::Fleet, status},
     render,
     runtime::text,
 };
@@ -80,6 +80,9 @@ pub fn scale(spec: &InstanceDeploymentSpec, request: &Request, parties: &Parties
             "scaling would have no effect: spec.autoscaling sets the replicas, so change its minReplicas or maxReplicas"
         );
     }
+    if render::manifests_autoscale(spec, request.name) {
+        bail!("scaling would have no effect: an autoscaler in spec.manifests sets the replicas, so change its bounds");
+    }
     if workload.workload_kind == WorkloadKind::Pod && replicas > 1 {
         bail!("workloadKind Pod runs 0 or 1 replicas: use workloadKind Deployment for more");
     }
@@ -108,7 +111,7 @@ impl Scaled {
                 && !self.spared.contains(&format!("{cluster}/{}", report.role))
         };
         let overruled = rows.iter().filter(is_meant).filter(|row| row.report.reason == Some(Reason::ReplicasIgnored));
-        overruled.map(|row| text::line(&format!("{}: {}", row.cluster, row.report.message), 512)).collect()
+        overruled.map(|row| text::line(&status::describe(row), 512)).collect()
     }
 
     fn all(&mut self, request: &Request, parties: Option<Vec<(String, usize)>>) -> Result<()> {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::board::{Board, Entry};
 use crate::{
-    api::{ConditionType, Phase, Reason},
+    api::{ConditionType, PartyRow, Phase, Reason},
     cli::{instance::Edited, output},
     runtime::{conditions, rest::Rest},
 };
@@ -64,13 +64,13 @@ impl Args {
         name: &str,
         generation: i64,
         mut look: impl FnMut(&Entry) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Entry> {
         let deadline = Instant::now() + self.timeout;
         loop {
             let entry = board.entries().pop().ok_or_else(|| anyhow!("instance {name:?} was deleted"))?;
             look(&entry)?;
             let open = match verdict(&entry, generation) {
-                Verdict::Available => return Ok(()),
+                Verdict::Available => return Ok(entry),
                 Verdict::Failed(why) => bail!("instance {name:?} did not become available: {why}"),
                 Verdict::Open(why) => why,
             };
@@ -83,6 +83,17 @@ impl Args {
 
     /// What follows every edit: a word on a suspended instance, and the wait if it was asked for.
     pub async fn after(&self, rest: &Rest, name: &str, edited: &Edited) -> anyhow::Result<()> {
+        self.after_checking(rest, name, edited, |_| Ok(())).await
+    }
+
+    /// As [`Self::after`]. Once all parties are available, `check` has the last word on them.
+    pub async fn after_checking(
+        &self,
+        rest: &Rest,
+        name: &str,
+        edited: &Edited,
+        check: impl FnOnce(&[PartyRow]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         if edited.suspended && edited.changed {
             output::note("This has no effect yet: spec.suspend holds back changes until it is set to false.");
         }
@@ -90,7 +101,8 @@ impl Args {
             return Ok(());
         }
         let board = Board::open(rest, Some(rest.default_namespace()), Some(name)).await?;
-        self.outcome(&board, name, edited.generation, |_| Ok(())).await?;
+        let last = self.outcome(&board, name, edited.generation, |_| Ok(())).await?;
+        check(last.current().map_or(&[], |summary| &summary.parties))?;
         output::say("Every party is available.")
     }
 }

@@ -1,6 +1,6 @@
 //! Decides whether one wanted object must be written, and with what.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use crate::{
         health::count,
         live::{Live, Owner},
     },
+    render,
     runtime::problem::Problem,
 };
 
@@ -39,14 +40,34 @@ pub enum Need {
     Nothing,
     /// It has run, and was removed.
     Excused,
-    /// Only its count differs, which an autoscaler of the member's own sets.
-    Overruled,
+    /// Only its count differs, and is not ours to put right.
+    Overruled(Overruled),
     Step(Step),
     Wait {
         problem: Problem,
         retry: bool,
     },
     Refused(Problem),
+}
+
+/// What keeps a workload at another count than its manifest's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Overruled {
+    ByMembersAutoscaler,
+    ByDeliveredAutoscaler,
+    ByFormerAutoscaler,
+    ByAdmission,
+}
+
+impl fmt::Display for Overruled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ByMembersAutoscaler => "an autoscaler of the member's own sets its replicas",
+            Self::ByDeliveredAutoscaler => "an autoscaler among the instance's objects sets its replicas",
+            Self::ByFormerAutoscaler => "it keeps the count that its autoscaler left, until a new one is set",
+            Self::ByAdmission => "the member's admission changes its replicas",
+        })
+    }
 }
 
 pub fn need(observed: &Observed, object: &Desired, entry: Option<&InventoryEntry>) -> Need {
@@ -120,22 +141,30 @@ impl Observed<'_> {
     }
 
     fn repair(&self, object: &Desired, live: &Arc<Live>) -> Need {
-        if self.memory.baselines.get(&object.id) == Some(&live.fields) {
-            return Need::Nothing;
-        }
+        let wanted = count(&object.manifest["spec"]["replicas"]);
         let owned = live.fields.as_ref().map(|fields| fields.value()).unwrap_or_default();
-        let is_whole = fields::covers(&owned, &object.manifest) || {
+        let covers_all_but_count = || {
             let mut manifest = object.manifest.clone();
             manifest.get_mut("spec").and_then(Value::as_object_mut).and_then(|spec| spec.remove("replicas"));
             fields::covers(&owned, &manifest)
         };
-        // The count is compared by value: we own it too, once an apply of ours has carried an autoscaler's.
-        let has_count = count(&object.manifest["spec"]["replicas"]).is_none_or(|wanted| live.replicas == Some(wanted));
-        match is_whole {
-            true if has_count || self.has_given_up_count(object, live) => Need::Nothing,
-            true if self.follows_autoscaler(object, live) == Some(true) => Need::Overruled,
-            _ => self.write(object, Some(live), true),
+        let is_whole = self.memory.baselines.get(&object.id) == Some(&live.fields)
+            || fields::covers(&owned, &object.manifest)
+            || (wanted.is_some() && covers_all_but_count());
+        if !is_whole {
+            return self.write(object, Some(live), true);
         }
+        // The count is compared by value: we own it too, once an apply of ours has carried an autoscaler's.
+        let Some(wanted) = wanted.filter(|wanted| live.replicas != Some(*wanted)) else { return Need::Nothing };
+        Need::Overruled(match self.own_autoscaler(&object.id) {
+            // Under `autoscaling`, the count was only ever one to start with.
+            Some(autoscaler) if autoscaler.role.is_some() => return Need::Nothing,
+            Some(_) => Overruled::ByDeliveredAutoscaler,
+            None if is_handed_over(object, live) => Overruled::ByFormerAutoscaler,
+            None if self.memory.recounts.get(&object.id) == Some(&(wanted, live.replicas)) => Overruled::ByAdmission,
+            None if self.follows_autoscaler(object, live) == Some(true) => Overruled::ByMembersAutoscaler,
+            None => return self.write(object, Some(live), true),
+        })
     }
 
     fn write(&self, object: &Desired, live: Option<&Arc<Live>>, repair: bool) -> Need {
@@ -145,6 +174,7 @@ impl Observed<'_> {
         // An autoscaler does not wake a workload from zero, so a new version must.
         let replicas = match live.filter(|live| live.replicas.is_some_and(|count| count > 0 || repair)) {
             None if own_autoscaler.is_some() || wanted.is_some() => own_autoscaler.map(|hpa| {
+                let hpa = &hpa.manifest["spec"];
                 let (least, most) = (count(&hpa["minReplicas"]).unwrap_or(1).max(1), count(&hpa["maxReplicas"]));
                 wanted.unwrap_or(least).max(least).min(most.unwrap_or(i32::MAX))
             }),
@@ -184,23 +214,13 @@ impl Observed<'_> {
 
     /// Whether the workload's count is an autoscaler's to set. `None` until the member's own are known.
     fn follows_autoscaler(&self, object: &Desired, live: &Live) -> Option<bool> {
-        Some(self.has_given_up_count(object, live) || self.autoscaled?.iter().any(|target| target.is_same(&object.id)))
+        let is_ours = is_handed_over(object, live) || self.own_autoscaler(&object.id).is_some();
+        Some(is_ours || self.autoscaled?.iter().any(|target| target.is_same(&object.id)))
     }
 
-    /// Whether the mirror has an autoscaler for the workload, or had one and has named no other count since.
-    fn has_given_up_count(&self, object: &Desired, live: &Live) -> bool {
-        let handed_over =
-            live.marks.autoscaled_from.is_some_and(|from| Some(from) == count(&object.manifest["spec"]["replicas"]));
-        handed_over || self.own_autoscaler(&object.id).is_some()
-    }
-
-    /// The spec of the mirror's autoscaler for `id`.
-    fn own_autoscaler(&self, id: &ObjectId) -> Option<&Value> {
-        let autoscalers =
-            self.target.objects.iter().filter(|o| o.id.group_kind() == ("autoscaling", "HorizontalPodAutoscaler"));
-        autoscalers
-            .map(|autoscaler| &autoscaler.manifest["spec"])
-            .find(|spec| spec["scaleTargetRef"]["kind"] == id.kind && spec["scaleTargetRef"]["name"] == id.name)
+    /// The mirror's autoscaler for `id`.
+    fn own_autoscaler(&self, id: &ObjectId) -> Option<&Desired> {
+        self.target.objects.iter().find(|object| render::autoscales(&object.manifest, &id.kind, &id.name))
     }
 
     /// Whether the mirror holds the definition of `id`'s kind.
@@ -210,4 +230,9 @@ impl Observed<'_> {
             .map(|definition| &definition.manifest["spec"])
             .any(|spec| spec["group"] == id.group() && spec["names"]["kind"] == id.kind)
     }
+}
+
+/// Whether the mirror has had an autoscaler for the workload, and has named no other count since.
+fn is_handed_over(object: &Desired, live: &Live) -> bool {
+    live.marks.autoscaled_from.is_some_and(|from| Some(from) == count(&object.manifest["spec"]["replicas"]))
 }

@@ -3,7 +3,10 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::MirrorObject,
-    member::samples::{live, object, spec, target},
+    member::{
+        plan::Overruled,
+        samples::{live, object, spec, target},
+    },
 };
 
 /// A Deployment of two replicas for each of the roles `host` and `guest`.
@@ -54,6 +57,22 @@ fn a_role_is_available_only_on_its_own_current_observed_objects() {
         let phases: Vec<_> = status.parties.iter().map(|party| party.phase).collect();
         assert_eq!((status.phase, phases), (phase, vec![Phase::Available, phase]), "{guest}");
     }
+}
+
+#[test]
+fn only_the_workload_that_a_role_counts_can_ignore_its_replicas() {
+    let spec = two_roles();
+    let other = object("Deployment/other", json!({"spec": {"replicas": 2}}));
+    let spec = InstanceMirrorSpec { objects: [spec.objects.clone(), vec![other]].concat(), ..spec }.sealed();
+    let target = &target(&spec, Mode::Converge);
+    let seen = &target.objects.iter().map(|object| (object.id.clone(), Seen::Present(live(object, up(2))))).collect();
+    let ids = target.objects.iter().map(|object| object.id.clone()).filter(|id| id.name != "host");
+    let plan = &Plan { overruled: ids.map(|id| (id, Overruled::ByAdmission)).collect(), ..Plan::default() };
+    let (causes, stopping) = (&BTreeMap::new(), &BTreeSet::new());
+    let findings = Findings { target, plan, accepted: Some(&spec), seen, pods: &[], stopping, causes, init: None };
+    let parties = status(&Subject::of(&spec, None), Some(&findings), None).parties;
+    let said: Vec<_> = parties.iter().map(|party| (party.phase, party.reason)).collect();
+    assert_eq!(said, [(Phase::Available, None), (Phase::Available, Some(Reason::ReplicasIgnored))]);
 }
 
 #[test]

@@ -14,6 +14,8 @@ struct Member {
     objects: BTreeMap<String, (Desired, Value)>,
     held_by_others: BTreeSet<ObjectId>,
     autoscaled: Vec<ObjectId>,
+    /// A webhook lowers any higher count to this.
+    cap: Option<i32>,
     memory: Memory,
 }
 
@@ -45,9 +47,15 @@ impl Member {
             match step {
                 Step::Record(spec) => self.inbox = Some(*spec),
                 Step::Forget => self.inbox = None,
-                Step::Apply(Apply { id, manifest, .. }) => {
-                    let object = target.objects.iter().find(|object| object.id == id).unwrap().clone();
-                    self.objects.insert(id.to_string(), (Desired { manifest, ..object }, json!({})));
+                Step::Apply(apply) => {
+                    let (id, mut manifest) = (&apply.id, apply.manifest.clone());
+                    if let Some((count, cap)) = count(&manifest["spec"]["replicas"]).zip(self.cap) {
+                        manifest["spec"]["replicas"] = count.min(cap).into();
+                    }
+                    let object = target.objects.iter().find(|object| object.id == *id).unwrap().clone();
+                    let stored = Desired { manifest, ..object };
+                    self.memory.applied(&apply, &live(&stored, json!({})));
+                    self.objects.insert(id.to_string(), (stored, json!({})));
                     words.push(format!("+{id}"));
                 }
                 Step::Delete(id, _) => words.extend(self.objects.remove(&id.to_string()).map(|_| format!("-{id}"))),

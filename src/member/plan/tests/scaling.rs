@@ -50,16 +50,37 @@ fn an_autoscalers_count_survives_and_anyone_elses_is_drift() {
 }
 
 #[test]
-fn a_count_that_our_own_apply_carried_is_overruled_only_while_the_autoscaler_is_there() {
-    let (mut member, id) = (Member::default(), ObjectId::of(&plain(APP).manifest.value()));
-    let overruled = |member: &Member, spec| Vec::from_iter(member.plan(&target(spec, Mode::Converge)).overruled);
-    let (first, second) = (app("1", Some(3), false), app("1", Some(1), false));
-    member.autoscaled.push(id.clone());
-    member.run(&first);
-    assert_eq!(overruled(&member, &first), []);
-    assert_eq!((member.count_after(&second), overruled(&member, &second)), (Some(3), vec![id]));
-    member.autoscaled.clear();
-    assert_eq!((member.count_after(&second), overruled(&member, &second)), (Some(1), vec![]));
+fn another_count_than_the_manifests_has_its_cause_and_goes_with_it() {
+    use Overruled::*;
+    // One member's history: its own autoscaler, its webhook's cap, the mirror's count and autoscaler, and the result.
+    let history = [
+        (true, None, (3, false), (3, None)),
+        (true, None, (1, false), (3, Some(ByMembersAutoscaler))),
+        (false, None, (1, false), (1, None)),
+        (false, Some(4), (7, false), (4, Some(ByAdmission))),
+        (true, Some(3), (2, false), (3, Some(ByMembersAutoscaler))),
+        (false, Some(3), (2, false), (2, None)),
+        (false, None, (5, true), (2, Some(ByDeliveredAutoscaler))),
+        (false, None, (5, false), (2, Some(ByFormerAutoscaler))),
+        (false, None, (6, false), (6, None)),
+    ];
+    let mut member = Member::default();
+    for (index, (has_own, cap, (wanted, autoscaled), expected)) in history.into_iter().enumerate() {
+        member.autoscaled = Vec::from_iter(has_own.then(|| ObjectId::of(&plain(APP).manifest.value())));
+        member.cap = cap;
+        let spec = app("1", Some(wanted), autoscaled);
+        let count = member.count_after(&spec).unwrap();
+        let cause = member.plan(&target(&spec, Mode::Converge)).overruled.into_values().next();
+        assert_eq!((count, cause), expected, "step {index}");
+    }
+}
+
+#[test]
+fn replicas_that_are_no_count_drift_like_any_field() {
+    let (spec, mut member) = (spec([object(APP, json!({"spec": {"replicas": "auto"}}))]), Member::default());
+    member.run(&spec);
+    member.scale(2);
+    assert_eq!(member.run(&spec), [format!("+{APP}")]);
 }
 
 #[test]
