@@ -68,7 +68,6 @@ fn table(report: &Report) -> String {
         ("wrong deletions", report.wrong_deletions.len().to_string()),
         ("leaked objects", report.leaked.len().to_string()),
         ("stranded and taken back", report.stranded.to_string()),
-        ("restarts of a stuck garbage collector", report.collector_restarts.to_string()),
         ("other violations", report.failures.len().to_string()),
         ("time to converge, last round", seconds(rounds.clone().next_back())),
         ("time to converge, worst round", seconds(rounds.reduce(f64::max))),

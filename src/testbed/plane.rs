@@ -213,11 +213,6 @@ impl Plane {
         self.manager.ready(|| async { Ok(accounts.get("default").await.map(drop)?) }).await
     }
 
-    pub async fn restart_controller_manager(&self) -> Result<()> {
-        self.manager.kill();
-        self.start_workloads().await
-    }
-
     /// Drops etcd's history, so that nothing can be read at an older resourceVersion.
     pub async fn compact(&self) -> Result<()> {
         self.etcd.compact().await

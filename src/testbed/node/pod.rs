@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, HostIP, Pod, PodCondition, PodIP, PodSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::container::{self, Circumstances, Fate};
@@ -13,8 +14,9 @@ pub(super) fn plan(pod: &Pod, holds: &[Hold], now: &Time) -> Vec<Write> {
     let Some(spec) = &pod.spec else { return Vec::new() };
     let old = pod.status.clone().unwrap_or_default();
     if pod.metadata.deletion_timestamp.is_some() {
-        let in_grace = pod.metadata.deletion_grace_period_seconds != Some(0);
-        return if in_grace && !holds.contains(&Hold::Terminating) { vec![Write::Remove] } else { Vec::new() };
+        // The API server stores a grace of zero, and then deletes. A crash or a snapshot can fall between the two.
+        let awaits_finalizers = pod.metadata.deletion_grace_period_seconds == Some(0) && !pod.finalizers().is_empty();
+        return if awaits_finalizers || holds.contains(&Hold::Terminating) { Vec::new() } else { vec![Write::Remove] };
     }
     let gated = spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty());
     if gated || matches!(old.phase.as_deref(), Some("Succeeded" | "Failed")) {
@@ -129,6 +131,17 @@ mod tests {
     use k8s_openapi::jiff::Timestamp;
 
     use super::*;
+
+    #[test]
+    fn a_deletion_that_the_api_server_left_half_done_is_finished() {
+        let now = Time(Timestamp::UNIX_EPOCH);
+        for (grace, finalizers, is_removed) in [(30, vec!["a/b"], true), (0, vec!["a/b"], false), (0, vec![], true)] {
+            let metadata =
+                json!({"deletionTimestamp": now, "deletionGracePeriodSeconds": grace, "finalizers": finalizers});
+            let pod: Pod = serde_json::from_value(json!({"metadata": metadata, "spec": {"containers": []}})).unwrap();
+            assert_eq!(plan(&pod, &[], &now), Vec::from_iter(is_removed.then_some(Write::Remove)), "{metadata}");
+        }
+    }
 
     #[test]
     fn a_status_that_comes_back_from_the_server_needs_no_second_write() {

@@ -28,7 +28,6 @@ const CLUSTERS: [&str; 3] = ["alice", "bob", "carol"];
 /// How many kinds of fault there are.
 pub const KINDS_OF_FAULT: usize = ON_LINKS.len() + ON_CLUSTERS.len();
 const ROUND: Duration = Duration::from_secs(60);
-const COLLECTOR_PATIENCE: Duration = Duration::from_secs(20);
 /// What differs after this long counts as leaked, or as never converging.
 const GIVE_UP: Duration = Duration::from_secs(180);
 
@@ -60,8 +59,6 @@ pub struct Report {
     pub stranded: usize,
     /// For each round, from the end of its last fault.
     pub converge_seconds: Vec<f64>,
-    /// How often Kubernetes' garbage collector had to be restarted to finish a deletion.
-    pub collector_restarts: usize,
     /// What else went wrong.
     pub failures: Vec<String>,
     pub start_memory_mib: BTreeMap<&'static str, u64>,
@@ -185,19 +182,9 @@ impl Soak<'_> {
         Ok(converged.then_some(took))
     }
 
-    async fn settle(&mut self) -> Result<Survey> {
+    async fn settle(&self) -> Result<Survey> {
         let (ledger, deadline) = (self.stage.ledger.lock().await, Instant::now() + GIVE_UP);
-        let mut inspection = Some(Instant::now() + COLLECTOR_PATIENCE);
         loop {
-            // A foreground deletion is finished by Kubernetes' collector, which a restart makes look at everything again.
-            if inspection.take_if(|due| Instant::now() > *due).is_some() {
-                for member in &self.stage.members {
-                    if survey::awaits_collector(member, COLLECTOR_PATIENCE).await? {
-                        member.cluster.plane.restart_controller_manager().await?;
-                        self.report.collector_restarts += 1;
-                    }
-                }
-            }
             let is_last = Instant::now() > deadline;
             match Survey::take(self.stage, &ledger, is_last).await {
                 Ok(survey) if survey.is_converged() => return Ok(survey),

@@ -1,6 +1,6 @@
 //! Compares the clusters with the ledger, through the admin's own lists.
 
-use std::{collections::BTreeSet, fmt::Debug, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug};
 
 use anyhow::Result;
 use k8s_openapi::{
@@ -9,7 +9,6 @@ use k8s_openapi::{
         apps::v1::Deployment,
         core::v1::{ConfigMap, Pod},
     },
-    jiff::Timestamp,
 };
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
@@ -38,13 +37,6 @@ where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
 {
     Ok(Api::<K>::namespaced(cluster.plane.client(), namespace).list(params).await?.items)
-}
-
-/// Whether a Deployment that fedsync has deleted has waited for the garbage collector for longer than `patience`.
-pub async fn awaits_collector(member: &Member, patience: Duration) -> Result<bool> {
-    let deployments = list::<Deployment>(&member.cluster, &workload_namespace(), &ListParams::default()).await?;
-    let mut deleted = deployments.iter().filter_map(|deployment| deployment.metadata.deletion_timestamp.as_ref());
-    Ok(deleted.any(|since| since.0 + patience < Timestamp::now()))
 }
 
 fn party(member: &Member, object: &impl ResourceExt) -> Placed {
@@ -138,7 +130,10 @@ impl Survey {
         for pod in list::<Pod>(cluster, &namespace, &ours).await? {
             let party = party(member, &pod);
             if ledger.wants(&party).is_none() && !self.stranded.contains(&party) {
-                self.leaked.push(format!("{}'s Pod {}", member.name, pod.name_any()));
+                let (grace, finalizers) = (pod.metadata.deletion_grace_period_seconds, pod.finalizers());
+                let state =
+                    grace.map(|grace| format!(", deleted with {grace} s of grace and finalizers {finalizers:?}"));
+                self.leaked.push(format!("{}'s Pod {}{}", member.name, pod.name_any(), state.unwrap_or_default()));
             }
         }
         Ok(())
