@@ -1,6 +1,6 @@
 //! The autoscalers that the member's own people make. They carry no label of ours, so no watch of a link shows them.
 
-use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, HorizontalPodAutoscalerSpec};
+use k8s_openapi::api::autoscaling::v2::{CrossVersionObjectReference, HorizontalPodAutoscaler};
 use serde::Deserialize;
 
 use crate::{
@@ -8,19 +8,21 @@ use crate::{
     runtime::{failure::Failure, path::Path, rest::Rest, store::Cached},
 };
 
-/// What an autoscaler scales.
-#[derive(PartialEq)]
-pub struct Autoscaled(ObjectId);
+/// Of an autoscaler, only what it scales.
+#[derive(Default, PartialEq, Deserialize)]
+pub struct Autoscaler {
+    spec: Spec,
+}
 
-impl Cached for Autoscaled {
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    scale_target_ref: CrossVersionObjectReference,
+}
+
+impl Cached for Autoscaler {
     fn read(json: &str) -> Self {
-        #[derive(Default, Deserialize)]
-        struct Autoscaler {
-            spec: HorizontalPodAutoscalerSpec,
-        }
-        let target = serde_json::from_str::<Autoscaler>(json).unwrap_or_default().spec.scale_target_ref;
-        let api_version = target.api_version.unwrap_or_else(|| "apps/v1".to_owned());
-        Self(ObjectId { api_version, kind: target.kind, name: target.name })
+        serde_json::from_str(json).unwrap_or_default()
     }
 }
 
@@ -31,7 +33,11 @@ pub fn watched() -> Path {
 
 /// Asks the API server, since a cache may lack the autoscaler that has just set a count.
 pub async fn targets(rest: &Rest, namespace: &str) -> Result<Vec<ObjectId>, Failure> {
-    let (path, mut targets) = (Path::within::<HorizontalPodAutoscaler>(namespace), Vec::new());
-    rest.list_each(&path, |autoscaler| targets.push(Autoscaled::read(autoscaler.get()).0)).await?;
-    Ok(targets)
+    let all: Vec<Autoscaler> = rest.list(&Path::within::<HorizontalPodAutoscaler>(namespace)).await?;
+    let targets = all.into_iter().map(|autoscaler| autoscaler.spec.scale_target_ref).map(|target| ObjectId {
+        api_version: target.api_version.unwrap_or_else(|| "apps/v1".to_owned()),
+        kind: target.kind,
+        name: target.name,
+    });
+    Ok(targets.collect())
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 
-use super::autoscalers::{self, Autoscaled};
+use super::autoscalers::{self, Autoscaler};
 use crate::{
     api::{InitiatorCluster, InitiatorClusterSpec, InitiatorClusterStatus, InstanceMirror, labels, names},
     link::{CREDENTIAL, Credential},
@@ -30,7 +30,7 @@ pub struct Home {
     pub secrets: Arc<Store<Data>>,
     pub namespaces: Arc<Store<Meta>>,
     /// Nothing is decided from these, so the member works on without them.
-    pub autoscalers: Arc<Store<Autoscaled>>,
+    pub autoscalers: Arc<Store<Autoscaler>>,
 }
 
 impl Home {
