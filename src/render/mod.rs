@@ -30,7 +30,6 @@ use serde_json::Value;
 use self::placement::Placed;
 pub use self::shared::holds_secret_data;
 pub use self::{
-    generated::workload_name,
     init::token,
     pod::literal,
     scale::{autoscales, ignores_replicas, manifests_autoscale, patches_replicas, rescale},

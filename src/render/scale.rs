@@ -5,6 +5,8 @@ use serde_json::Value;
 use super::{generated::workload_name, placement::Placed};
 use crate::api::{InstanceDeploymentSpec, InstanceMirrorSpec, Json, MirrorObject, Party, PatchTarget, Purpose, labels};
 
+const AUTOSCALER: &str = "HorizontalPodAutoscaler";
+
 /// `old` with nothing changed but the parties' replicas, sealed. A Pod that `old` lacks cannot be added.
 ///
 /// `old` may be of an earlier revision than the spec, so patches count as `old` has them.
@@ -57,8 +59,9 @@ pub fn ignores_replicas(spec: &InstanceDeploymentSpec, instance: &str) -> Option
 
 /// Whether the template's workload has an autoscaler among the manifests, in every role.
 pub fn manifests_autoscale(spec: &InstanceDeploymentSpec, instance: &str) -> bool {
-    let manifests = spec.workload.manifests.iter().map(Json::value);
-    let autoscalers: Vec<_> = manifests.filter(is_autoscaler).collect();
+    // Every status asks, and the manifests may come to a mebibyte, so the others are not parsed.
+    let candidates = spec.workload.manifests.iter().filter(|manifest| manifest.text().contains(AUTOSCALER));
+    let autoscalers: Vec<_> = candidates.map(Json::value).collect();
     let is_autoscaled = |entry: &Party| {
         let workload = workload_name(instance, entry.role());
         autoscalers.iter().any(|autoscaler| autoscales(autoscaler, "Deployment", &workload))
@@ -66,15 +69,12 @@ pub fn manifests_autoscale(spec: &InstanceDeploymentSpec, instance: &str) -> boo
     spec.workload.template.is_some() && !autoscalers.is_empty() && spec.parties.iter().all(is_autoscaled)
 }
 
-fn is_autoscaler(manifest: &Value) -> bool {
-    manifest["kind"] == "HorizontalPodAutoscaler"
-        && manifest["apiVersion"].as_str().is_some_and(|version| version.starts_with("autoscaling/"))
-}
-
 /// Whether `manifest` is an autoscaler of this workload.
 pub fn autoscales(manifest: &Value, kind: &str, name: &str) -> bool {
     let target = &manifest["spec"]["scaleTargetRef"];
-    is_autoscaler(manifest) && target["kind"] == kind && target["name"] == name
+    let is_autoscaler = manifest["kind"] == AUTOSCALER
+        && manifest["apiVersion"].as_str().is_some_and(|version| version.starts_with("autoscaling/"));
+    is_autoscaler && target["kind"] == kind && target["name"] == name
 }
 
 /// Whether a patch sets the replicas of the party's workload.
