@@ -57,7 +57,7 @@ fn waits_for_the_last_pod(w: &World) {
     eventually("it says what it waits for", || {
         assert_eq!(w.alice.party("web", "bob")["message"], "Deployment/web: its pods have yet to stop");
     });
-    stays(Duration::from_secs(1), || scaling.runs());
+    stays(Duration::from_secs(2), || scaling.runs());
     w.bob.release(Hold::Terminating);
     scaling.ends_with(0);
     assert_eq!(w.bob.names("Pod"), [evicted]);
