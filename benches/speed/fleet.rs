@@ -1,4 +1,4 @@
-//! Clusters with release controllers and no controller manager, and the watches that end each timed step.
+//! Clusters with release controllers and garbage collectors, and the watches that end each timed step.
 
 use std::{
     convert::Infallible,
@@ -95,6 +95,7 @@ impl Site {
         };
         let cluster = Cluster::on(plane, env!("CARGO_BIN_EXE_fedsync").as_ref(), options)?;
         cluster.install().await?;
+        cluster.plane.start_garbage_collector().await?;
         cluster.controller.start().await?;
         let rest = Rest::new(cluster.plane.client_config(&cluster.plane.url())?)?;
         let deployments = Watched::start(&rest, Path::all::<Deployment>()).await;
@@ -157,6 +158,10 @@ impl Fleet {
 
     pub async fn requests(&self) -> Result<meter::Requests> {
         meter::requests(self.sites().map(|site| &site.rest)).await
+    }
+
+    pub async fn tally(&self) -> Result<meter::Tally> {
+        meter::tally(self.sites().map(|site| &site.rest)).await
     }
 
     pub fn cpu(&self) -> Result<CpuTime> {

@@ -1,9 +1,10 @@
 //! Reads what processes cost from `/proc`, and what API servers were asked from their own metrics.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use fedsync::runtime::{path::Path, rest::Rest};
+use futures::future::try_join_all;
 
 /// The unit of the times in `/proc/PID/stat`.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -41,23 +42,57 @@ pub struct Requests {
     pub reads: f64,
 }
 
+/// Those requests, by their verb and their resource.
+pub struct Tally(BTreeMap<(String, String), f64>);
+
+impl Tally {
+    pub fn totals(&self) -> Requests {
+        let mut totals = Requests::default();
+        for ((verb, _), count) in &self.0 {
+            match verb.as_str() {
+                "GET" | "LIST" => totals.reads += count,
+                _ => totals.writes += count,
+            }
+        }
+        totals
+    }
+
+    /// Names the requests since `before`, with their number for each of `instances`. It leaves out the rare ones.
+    pub fn describe_since(&self, before: &Self, instances: usize) -> String {
+        let mut parts = Vec::new();
+        for (request @ (verb, resource), count) in &self.0 {
+            let each = (count - before.0.get(request).unwrap_or(&0.0)) / instances as f64;
+            if each >= 0.05 {
+                parts.push(format!("{each:.1} {verb} {resource}"));
+            }
+        }
+        parts.join(", ")
+    }
+}
+
 /// What these API servers have been asked since they started.
-pub async fn requests(servers: impl IntoIterator<Item = &Rest>) -> Result<Requests> {
-    let mut total = Requests::default();
-    for server in servers {
-        let metrics = server.read(&Path::root("metrics")).await?;
+pub async fn tally(servers: impl IntoIterator<Item = &Rest>) -> Result<Tally> {
+    let mut counts = BTreeMap::new();
+    for metrics in
+        try_join_all(servers.into_iter().map(async |server| server.read(&Path::root("metrics")).await)).await?
+    {
         for sample in String::from_utf8_lossy(&metrics).lines() {
             if !sample.starts_with("apiserver_request_total{") || !is_counted(sample) {
                 continue;
             }
             let count: f64 = sample.rsplit(' ').next().unwrap_or_default().parse()?;
-            match label(sample, "verb") {
-                "GET" | "LIST" => total.reads += count,
-                _ => total.writes += count,
-            }
+            let resource = match label(sample, "subresource") {
+                "" => label(sample, "resource").to_owned(),
+                subresource => format!("{}/{subresource}", label(sample, "resource")),
+            };
+            *counts.entry((label(sample, "verb").to_owned(), resource)).or_default() += count;
         }
     }
-    Ok(total)
+    Ok(Tally(counts))
+}
+
+pub async fn requests(servers: impl IntoIterator<Item = &Rest>) -> Result<Requests> {
+    Ok(tally(servers).await?.totals())
 }
 
 fn is_counted(sample: &str) -> bool {

@@ -1,9 +1,10 @@
 //! fedsync against the relay, in the same run: single steps, and bursts of 500. The relay is the least that any
 //! syncer must do: a client that writes each Deployment to all three clusters by itself.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use anyhow::Result;
+use fedsync::cli::output;
 
 use crate::{
     figures::{Comparison, Figure, Figures, ROUNDS, median},
@@ -25,10 +26,10 @@ pub async fn run(figures: &mut Figures) -> Result<()> {
 
 async fn single_steps(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
     let steps = [
-        ("Create", Step::Create, 3.0),
-        ("Status back", Step::Status, 2.0),
-        ("Update", Step::Update, 2.5),
-        ("Delete", Step::Delete, 2.5),
+        ("Create", Step::Create, 2.5),
+        ("Status back", Step::Status, 1.8),
+        ("Update", Step::Update, 2.0),
+        ("Delete", Step::Delete, 2.2),
     ];
     for (name, step, target) in steps {
         fleet.settle().await?;
@@ -47,19 +48,23 @@ async fn single_steps(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
 }
 
 async fn count_writes(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
-    // The benchmark itself creates the instance, and writes the status of its two Deployments.
-    const BENCHMARKS_OWN_WRITES: f64 = 3.0;
-    let keys = keys("synced", 50..60);
+    // The benchmark itself creates the instance, and twice writes the status of its two Deployments.
+    const BENCHMARKS_OWN_WRITES: f64 = 5.0;
+    let keys = keys("synced", 50..55);
     for (when, pod_startup) in [("at once", Duration::ZERO), ("after 3 s", Duration::from_secs(3))] {
-        let before = fleet.settle().await?;
-        for key in keys.chunks(1) {
-            fleet.time(Via::Fedsync, Step::Create, key).await?;
+        fleet.settle().await?;
+        let before = fleet.tally().await?;
+        for key in &keys {
+            fleet.time(Via::Fedsync, Step::Create, slice::from_ref(key)).await?;
+            fleet.start_pods(key).await?;
             tokio::time::sleep(pod_startup).await;
-            fleet.time(Via::Fedsync, Step::Status, key).await?;
+            fleet.time(Via::Fedsync, Step::Status, slice::from_ref(key)).await?;
         }
-        let each = (fleet.settle().await?.writes - before.writes) / keys.len() as f64 - BENCHMARKS_OWN_WRITES;
+        fleet.settle().await?;
+        let after = fleet.tally().await?;
+        let each = (after.totals().writes - before.totals().writes) / keys.len() as f64 - BENCHMARKS_OWN_WRITES;
         let figure = Figure::new(format!("Writes from create to ready {when}"), each, "");
-        figures.add(figure.at_most(20.0).detail("those that follow readiness included"));
+        figures.add(figure.at_most(18.0).detail(after.describe_since(&before, keys.len())));
         fleet.time(Via::Fedsync, Step::Delete, &keys).await?;
         fleet.finish_deletions(&keys).await?;
     }
@@ -75,7 +80,7 @@ struct Burst {
 
 async fn bursts(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
     let mut bursts = [
-        Burst { name: "Create 500 at once", step: Step::Create, target: 3.5, rounds: Vec::new() },
+        Burst { name: "Create 500 at once", step: Step::Create, target: 2.5, rounds: Vec::new() },
         Burst { name: "Status of 500", step: Step::Status, target: 1.5, rounds: Vec::new() },
         Burst { name: "Delete 500", step: Step::Delete, target: 2.5, rounds: Vec::new() },
     ];
@@ -88,9 +93,12 @@ async fn bursts(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
             fleet.settle().await?;
             let baseline = fleet.time(Via::Relay, burst.step, &relayed).await?;
             fleet.settle().await?;
+            let requests_before = fleet.tally().await?;
             let before = fleet.cpu()?;
             let measured = fleet.time(Via::Fedsync, burst.step, &synced).await?;
             let after = fleet.cpu()?;
+            let requests = fleet.tally().await?.describe_since(&requests_before, synced.len());
+            output::note(&format!("{}: {measured:.1?} against {baseline:.1?}; each: {requests}", burst.name));
             burst.rounds.push(Comparison { measured, baseline });
             controllers_cpu += after.controllers - before.controllers;
             api_servers_cpu += after.api_servers - before.api_servers;

@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::Result;
 use fedsync::{
-    api::{InstanceDeployment, Phase, labels},
-    runtime::{failure::found, path::Path, rest::Write, store::Key},
+    api::{InstanceDeployment, Phase},
+    runtime::{path::Path, rest::Write, store::Key},
 };
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use k8s_openapi::api::apps::v1::{ControllerRevision, Deployment};
+use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, Object, Site};
@@ -150,24 +150,22 @@ impl Fleet {
         Ok(())
     }
 
-    /// No garbage collector runs, so after a deletion the benchmark does its part, outside the timed step: it lets the
-    /// Deployments go, and removes the instances' revisions. All `keys` must be of one namespace.
+    /// Waits until the deleted instances are gone, which a timed step does not.
     pub async fn finish_deletions(&self, keys: &[Key]) -> Result<()> {
-        let no_finalizers = json!({"metadata": {"finalizers": null}});
-        for member in &self.members {
-            from_clients(keys, async |key| {
-                let path = Path::within::<Deployment>(&key.namespace).join(&key.name);
-                found(member.rest.write(Write::Merge, &path, &no_finalizers).await)?;
-                Ok(())
-            })
-            .await?;
-        }
         self.alice.instances.wait_for_all(keys, |instance| instance.is_none()).await?;
-        if let Some(key) = keys.first() {
-            let all_but_warm_up = format!("{}!={WARM_UP}", labels::REVISION_OF);
-            let revisions = Path::within::<ControllerRevision>(&key.namespace).labelled(&all_but_warm_up);
-            self.alice.rest.delete(&revisions).await?;
-        }
+        Ok(())
+    }
+
+    /// Writes what the members' Deployment controllers would, while the pods are starting.
+    pub async fn start_pods(&self, key: &Key) -> Result<()> {
+        let status = json!({"status": {
+            "observedGeneration": 1,
+            "replicas": REPLICAS,
+            "updatedReplicas": REPLICAS,
+            "unavailableReplicas": REPLICAS,
+        }});
+        let path = Path::within::<Deployment>(&key.namespace).join(&key.name).join("status");
+        try_join_all(self.members.iter().map(|member| member.rest.write(Write::Merge, &path, &status))).await?;
         Ok(())
     }
 
@@ -204,6 +202,7 @@ impl Site {
                     "updatedReplicas": REPLICAS,
                     "readyReplicas": REPLICAS,
                     "availableReplicas": REPLICAS,
+                    "unavailableReplicas": null,
                 });
                 (Write::Merge, path.join("status"), json!({"status": status}))
             }

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use kube::api::PostParams;
 use kube::{Api, Client};
 use parking_lot::Mutex;
@@ -54,14 +54,11 @@ const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 const AUDIT_FLAGS: &[&str] =
     &["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"];
 
-const MANAGER_FLAGS: &[&str] = &[
-    "--controllers=deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,namespace,\
-     resourcequota,serviceaccount,pvc-protection,clusterrole-aggregation",
-    "--leader-elect=false",
-    "--secure-port=0",
-    "--kube-api-qps=1000",
-    "--kube-api-burst=2000",
-];
+const MANAGER_FLAGS: &[&str] =
+    &["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"];
+
+const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,garbagecollector,\
+     namespace,resourcequota,serviceaccount,pvc-protection,clusterrole-aggregation";
 
 /// A year, since a demo may be left running and nothing renews these tokens.
 const TOKEN_SECONDS: u32 = 365 * 24 * 3600;
@@ -240,10 +237,12 @@ impl Plane {
 
     /// Starts the controller manager and the node, if they are not running.
     pub async fn start_workloads(&self) -> Result<()> {
-        self.workloads.store(true, Ordering::Relaxed);
-        let mut command = self.server_command(Program::ControllerManager).await?;
-        command.args(MANAGER_FLAGS).arg("--kubeconfig").arg(&self.kubeconfig);
-        self.manager.spawn(command)?;
+        let had_workloads = self.workloads.swap(true, Ordering::Relaxed);
+        if !had_workloads {
+            // It may be running the garbage collector alone.
+            self.manager.kill();
+        }
+        self.spawn_manager(WORKLOAD_CONTROLLERS).await?;
         if self.node.lock().is_none() {
             let tls = self.authority.acceptor(LOOPBACK_NAMES)?;
             let node = Node::start(&self.client, self.client_config(&self.url())?, tls).await?;
@@ -252,6 +251,26 @@ impl Plane {
         // The controller manager serves no health check here, so its first piece of work has to tell that it runs.
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), "default");
         self.manager.ready(|| async { Ok(accounts.get("default").await.map(drop)?) }).await
+    }
+
+    /// Starts the garbage collector and no other controller, for a plane without workloads.
+    pub async fn start_garbage_collector(&self) -> Result<()> {
+        self.spawn_manager("garbagecollector").await?;
+        let config_maps = Api::<ConfigMap>::namespaced(self.client(), "default");
+        let missing_owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "missing", "uid": "missing"});
+        let garbage = json!({"metadata": {"name": "garbage", "ownerReferences": [missing_owner]}});
+        config_maps.create(&PostParams::default(), &serde_json::from_value(garbage)?).await?;
+        let has_collected = || async {
+            ensure!(config_maps.get_opt("garbage").await?.is_none(), "it has collected nothing yet");
+            Ok(())
+        };
+        self.manager.ready(has_collected).await
+    }
+
+    async fn spawn_manager(&self, controllers: &str) -> Result<()> {
+        let mut command = self.server_command(Program::ControllerManager).await?;
+        command.args(MANAGER_FLAGS).args(["--controllers", controllers]).arg("--kubeconfig").arg(&self.kubeconfig);
+        self.manager.spawn(command)
     }
 
     /// Drops etcd's history, so that nothing can be read at an older resourceVersion.
