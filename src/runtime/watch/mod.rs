@@ -9,7 +9,7 @@ mod transport;
 
 use std::{convert::Infallible, error::Error, pin::pin, time::Duration};
 
-use futures::TryStreamExt;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream::FuturesUnordered};
 use kube::{
     Api,
     runtime::watcher::{self, Event, watcher},
@@ -31,11 +31,11 @@ use super::{
 
 /// Follows `path` for ever.
 pub async fn follow<T: Send + Sync + 'static>(store: &Store<T>, rest: &Rest, path: Path, timing: Timing) -> Infallible {
-    tokio::select! {
-        biased;
-        never = check::answer_checks(store, rest, &path) => never,
-        never = keep_watching(store, rest, &path, timing) => never,
-    }
+    let checks = check::answer_checks(store, rest, &path).left_future();
+    let watching = keep_watching(store, rest, &path, timing).right_future();
+    // Callers join a dozen watches in one task. This set polls a loop only when that loop was woken, where `select!`
+    // would go through every layer of each idle watch at each event of another.
+    FuturesUnordered::from_iter([checks, watching]).select_next_some().await
 }
 
 async fn keep_watching<T: Send + Sync + 'static>(
