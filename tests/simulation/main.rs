@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod at_rest;
+mod campaign;
 mod cast;
 mod controllers;
 mod decisions;
@@ -29,19 +30,24 @@ mod setup;
 mod transcript;
 mod world;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, time::Duration};
 
 use proptest::{
-    strategy::{Strategy, ValueTree},
-    test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner},
+    strategy::ValueTree,
+    test_runner::{TestCaseError, TestError},
 };
 
 use crate::{
+    campaign::{Campaign, Tally},
     history::History,
     milestones::Milestone,
     play::{Recording, play},
     scripted::Script,
 };
+
+/// The controller's own allocator. A history makes and frees little else than small strings and maps.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_HISTORIES: u64 = 60;
 
@@ -50,55 +56,51 @@ fn setting(name: &str, default: u64) -> u64 {
     text.to_str().and_then(|text| text.parse().ok()).unwrap_or_else(|| panic!("{name} must be a number, not {text:?}"))
 }
 
-/// The history of a seed, with the ways to shrink it.
-fn generate(seed: u64) -> (TestRunner, impl ValueTree<Value = History>) {
-    let max_shrink_iters = setting("FEDSYNC_SIM_SHRINK", 300).try_into().unwrap();
-    let config =
-        Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, max_shrink_iters, ..Config::default() };
-    let mut runner = TestRunner::new(config);
-    let tree = random::histories(seed).new_tree(&mut runner).unwrap();
-    (runner, tree)
-}
-
 /// Plays a history again, and prints all that happens in it.
 fn print_story(name: &str, history: &History) {
     let transcript = play(history, Recording::On).transcript.unwrap();
     println!("{name}: {history}{}\n", transcript.lines.join("\n"));
 }
 
-/// Shrinks the history of a seed that fails, prints it, and fails the test.
-fn fail_with_shrunk_history(seed: u64) -> ! {
+/// Shrinks the history of a seed that fails, and prints it.
+fn print_shrunk_history(seed: u64) {
     let name = format!("FEDSYNC_SIM_SEED={seed}");
-    let (mut runner, tree) = generate(seed);
+    let (mut runner, tree) = random::generate(seed, setting("FEDSYNC_SIM_SHRINK", 300).try_into().unwrap());
     let test = |history| play(&history, Recording::Off).outcome.map(drop).map_err(TestCaseError::fail);
     let Err(TestError::Fail(violation, shrunk)) = runner.run_one(tree, test) else {
-        panic!("{name} fails only now and then, so a seed does not replay exactly");
+        println!("{name} fails only now and then, so a seed does not replay exactly");
+        return;
     };
     print_story(&name, &shrunk);
-    panic!("{name}: {violation}\nshrunk to {shrunk}");
+    println!("{name}: {violation}\nshrunk to {shrunk}");
 }
 
 #[test]
 fn no_random_history_loses_leaks_or_lies() {
-    let (first, count) = (setting("FEDSYNC_SIM_SEED", 1), setting("FEDSYNC_SIM_HISTORIES", DEFAULT_HISTORIES));
-    let mut tally: BTreeMap<_, u64> = Milestone::ALL.iter().map(|milestone| (*milestone, 0)).collect();
-    let stride = setting("FEDSYNC_SIM_STRIDE", 1);
-    for seed in (0..count).map(|index| first + index * stride) {
-        let (_, tree) = generate(seed);
-        let Ok(reached) = play(&tree.current(), Recording::Off).outcome else {
-            fail_with_shrunk_history(seed);
-        };
-        for milestone in reached.0 {
-            *tally.entry(milestone).or_default() += 1;
-        }
+    let cores = std::thread::available_parallelism().unwrap().get() as u64;
+    let campaign = Campaign {
+        first_seed: setting("FEDSYNC_SIM_SEED", 1),
+        stride: setting("FEDSYNC_SIM_STRIDE", 1),
+        histories: setting("FEDSYNC_SIM_HISTORIES", DEFAULT_HISTORIES),
+        threads: setting("FEDSYNC_SIM_THREADS", cores),
+        time_limit: Duration::from_secs(setting("FEDSYNC_SIM_SECONDS", u64::MAX)),
+    };
+    let Tally { played, failures, mut milestones } = campaign.run();
+    assert!(played > 0, "no history was played: the numbers of histories, threads and seconds must be above 0");
+    println!(
+        "of {played} histories from seed {}, so many reached each milestone: {milestones:#?}",
+        campaign.first_seed
+    );
+    if let Some(first) = failures.keys().next() {
+        print_shrunk_history(*first);
+        panic!("these seeds fail: {failures:#?}");
     }
-    println!("of {count} histories from seed {first}, so many reached each milestone: {tally:#?}");
     // With a stride, some themes are left out.
-    if stride > 1 {
+    if campaign.stride > 1 {
         return;
     }
-    tally.retain(|_, reached| *reached < count / 1000);
-    assert!(tally.is_empty(), "fewer than one history in 1,000 reached these: {tally:?}");
+    milestones.retain(|_, reached| *reached < played / 1000);
+    assert!(milestones.is_empty(), "fewer than one history in 1,000 reached these: {milestones:?}");
 }
 
 #[test]
@@ -131,7 +133,7 @@ fn every_milestone_has_a_script() {
 fn a_seed_replays_exactly() {
     let first = setting("FEDSYNC_SIM_SEED", 1);
     for seed in first..first + setting("FEDSYNC_SIM_REPLAYS", 4) {
-        let history = generate(seed).1.current();
+        let history = random::generate(seed, 0).1.current();
         let record = || play(&history, Recording::On).transcript.unwrap();
         // The second run has a thread of its own, so that it shares no thread-local state with the first.
         let (once, again) = (record(), std::thread::scope(|scope| scope.spawn(record).join().unwrap()));

@@ -4,7 +4,13 @@
 //! has a theme: a few actions, and the disturbances that can come between them. A value that is listed twice is twice
 //! as likely, and a failing history shrinks towards the first of each list.
 
-use proptest::{collection::vec, prelude::*, sample::select};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 
 use crate::{
     cast::{
@@ -48,7 +54,16 @@ struct Theme {
     disturbances: Vec<Vec<Disturbance>>,
 }
 
-pub fn histories(seed: u64) -> impl Strategy<Value = History> {
+/// The history of a seed, and a runner that would try up to `max_shrink_iters` smaller ones.
+pub fn generate(seed: u64, max_shrink_iters: u32) -> (TestRunner, impl ValueTree<Value = History>) {
+    let config =
+        Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, max_shrink_iters, ..Config::default() };
+    let mut runner = TestRunner::new(config);
+    let tree = histories(seed).new_tree(&mut runner).unwrap();
+    (runner, tree)
+}
+
+fn histories(seed: u64) -> impl Strategy<Value = History> {
     let Theme { starts, openings, actions, disturbances } = THEMES[usize::try_from(seed).unwrap() % THEMES.len()]();
     let disturbance = prop::strategy::Union::new(disturbances.into_iter().map(select));
     let waits = if starts == [DIVIDED] {

@@ -20,7 +20,8 @@ pub fn shown(object: &Object, request: &Request) -> String {
 }
 
 fn metadata_of(object: &Object) -> String {
-    format!(r#"{{"apiVersion":"{METADATA_API}","kind":"PartialObjectMetadata","metadata":{}}}"#, object["metadata"])
+    let metadata = serde_json::to_string(&object["metadata"]).unwrap();
+    format!(r#"{{"apiVersion":"{METADATA_API}","kind":"PartialObjectMetadata","metadata":{metadata}}}"#)
 }
 
 pub fn get(storage: &Storage, key: &Key, request: &Request) -> Result<String, Refusal> {
@@ -67,7 +68,7 @@ impl Scope {
         // In a list of a built-in kind, the items do not say what they are.
         let mut item = object.to_value();
         item.as_object_mut().unwrap().retain(|field, _| field != "apiVersion" && field != "kind");
-        item.to_string()
+        serde_json::to_string(&item).unwrap()
     }
 }
 

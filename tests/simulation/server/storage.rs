@@ -29,7 +29,7 @@ impl Key {
 
     /// Sorts as etcd's keys do.
     pub fn path(&self) -> String {
-        format!("{}/{}/{}", self.kind.plural, self.namespace, self.name)
+        [&self.kind.plural, "/", &self.namespace, "/", &self.name].concat()
     }
 }
 
@@ -134,7 +134,7 @@ impl Storage {
 
     /// The CustomResourceDefinition of a custom kind, if it is installed.
     pub fn definition_of(&self, kind: &Kind) -> Option<&Arc<Object>> {
-        self.objects.get(&format!("customresourcedefinitions//{}", kind.definition.as_ref()?))
+        self.objects.get(&["customresourcedefinitions//", kind.definition.as_ref()?].concat())
     }
 
     pub fn serves(&self, kind: &Kind) -> bool {
