@@ -122,6 +122,12 @@ impl Decisions {
         instances.map(|instance| instance.desired.replicas.into()).min()
     }
 
+    /// A party's own replicas under each of these decisions, in order. With no instance, it has none.
+    pub fn shares_since(&self, since: Time) -> Vec<i64> {
+        let instances = self.0[since..].iter().map(|decision| decision.instance.as_ref().filter(|it| !it.is_deleted));
+        instances.map(|instance| instance.map_or(0, |instance| instance.desired.replicas.into())).collect()
+    }
+
     /// The earliest decision that calls for this version of an object.
     pub fn behind_apply(&self, part: Part, version: &str, since: Time) -> Option<Time> {
         self.earliest(since, |_, instance| {

@@ -20,6 +20,7 @@ const ALL: &[Invariant] = &[
     operator::a_change_waits_until_the_operator_is_well,
     operator::the_operator_outlives_its_dependent,
     silence_only_adds,
+    a_stand_in_shrinks_only_when_the_other_serves,
     no_foreign_object_is_touched,
     an_object_follows_a_decision,
     what_has_served_outlasts_its_replacements_start,
@@ -71,6 +72,23 @@ fn silence_only_adds(write: &Write, _: &Servers, ledger: &Ledger) -> Result<()> 
         let given = mirror.contents()[&Part::Deployment].replicas;
         let share = ledger.decisions.least_share(ledger.next_version_since(member));
         ensure!(given >= share, "{member:?} was given {given:?} replicas, and its own share is {share:?}");
+    }
+    Ok(())
+}
+
+/// Make before break, for replicas that go back to a member. A fall in the total waits for nobody.
+fn a_stand_in_shrinks_only_when_the_other_serves(write: &Write, _: &Servers, ledger: &Ledger) -> Result<()> {
+    let Some((member, mirror)) = write.new_mirror_version() else { return Ok(()) };
+    let (Some(had), Some(given)) = (write.old.map(Mirror).and_then(Mirror::replicas), mirror.replicas()) else {
+        return Ok(());
+    };
+    let shares = ledger.decisions.shares_since(ledger.outboxes[member].written_since);
+    let stood_in = ledger.fails_over() && ledger.decisions.shares_since(0).iter().all(|share| had > *share);
+    if stood_in && given < had && shares.is_sorted() {
+        let others = Member::ALL.into_iter().filter(|other| *other != member);
+        let served: i64 = others.filter_map(|other| ledger.outboxes[other].last_available_count).sum();
+        let total = 2 * shares.last().unwrap();
+        ensure!(given + served >= total, "{member:?} shrank to {given} of {total} while the other served {served}");
     }
     Ok(())
 }

@@ -39,6 +39,10 @@ pub struct Ledger {
 pub struct Outbox {
     /// One for each digest that it has had, in order.
     versions: Vec<Version>,
+    /// The last version's count rests on a decision of this time, or a later one.
+    pub written_since: Time,
+    /// The replicas of the last version that the member reported as available, whichever that was.
+    pub last_available_count: Option<i64>,
     /// What the member has truthfully reported as available since the last version was written.
     pub reported_available: Option<Contents>,
     /// The member has reported `Removed` since the last version was written.
@@ -172,10 +176,12 @@ impl Ledger {
                 let since = self.next_version_since(member);
                 self.decisions.behind_mirror(member, mirror, since, |_| true).unwrap_or(since)
             };
-            let mut versions = std::mem::take(&mut self.outboxes[member].versions);
+            let written_since = self.next_version_since(member);
+            let Outbox { mut versions, last_available_count, .. } = std::mem::take(&mut self.outboxes[member]);
             versions.push(Version { digest: mirror.digest().clone(), serial: mirror.serial().clone(), decided });
             let was_unregistered = servers.labels(member).is_none();
-            self.outboxes[member] = Outbox { versions, was_unregistered, ..Outbox::default() };
+            self.outboxes[member] =
+                Outbox { versions, written_since, last_available_count, was_unregistered, ..Outbox::default() };
         }
         self.members[member].note_report(write);
         let outbox = &mut self.outboxes[member];
@@ -183,6 +189,7 @@ impl Ledger {
             outbox.reported_removed |= mirror.current_report()["reason"] == "Removed";
             if mirror.current_report()["phase"] == "Available" {
                 outbox.reported_available = Some(mirror.contents());
+                outbox.last_available_count = mirror.replicas();
                 self.passes.note_available(Release::of(&mirror.contents()), clock::now());
             }
         }

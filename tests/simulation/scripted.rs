@@ -161,6 +161,23 @@ fn failovers() -> Vec<Script> {
             &[cut, long, Disturb(Cut(Bob, Symptom::Reset)), long, back, long, Act(Delete), Wait(CALM)],
             &[FailedOver],
         ),
+        // The restart makes carol heard at once. Bob's write is carried out, carol's is lost, and `returnAfter` passes.
+        script(
+            "a stand-in's time is up while the larger count for the member that has returned is not written yet",
+            DIVIDED,
+            &[
+                cut,
+                long,
+                back,
+                Disturb(Crash(Cluster::CAROL)),
+                Wait(CALM),
+                unanswered(Cluster::Initiator, Sort::MirrorWrite, Aftermath::Outage),
+                scale,
+                Wait(4 * CALM),
+                Wait(MEMBER_TIMEOUT),
+            ],
+            &[FailedOver, StandInLeft],
+        ),
     ]
 }
 

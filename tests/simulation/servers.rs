@@ -244,6 +244,11 @@ impl<'a> Mirror<'a> {
         contents
     }
 
+    /// `None` for a tombstone.
+    pub fn replicas(self) -> Option<i64> {
+        if self.is_tombstone() { None } else { self.contents()[&Part::Deployment].replicas }
+    }
+
     pub fn inventory_lists(self, part: Part) -> bool {
         let mut entries = self.0["spec"]["inventory"]["objects"].as_array().into_iter().flatten();
         entries.any(|entry| entry["kind"].as_str().and_then(Part::of_kind) == Some(part))

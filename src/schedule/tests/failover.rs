@@ -42,6 +42,22 @@ fn a_silent_member_keeps_its_share_gets_stand_ins_and_has_it_back_alone() {
 }
 
 #[test]
+fn stand_ins_keep_what_a_member_that_has_returned_could_not_be_given() {
+    let mut scene = divided();
+    let unscaled = scene.silence("a").wait(120).mirrors["a"].clone();
+    let run_but_fail_to_write_a = |scene: &mut Scene| {
+        scene.run().mirrors.insert("a".to_owned(), unscaled.clone());
+        scene.report().runs()
+    };
+    assert_eq!(run_but_fail_to_write_a(scene.edit(json!({"replicas": 12}))), "a=2 b=6 c=6");
+    run_but_fail_to_write_a(scene.hear("a"));
+    scene.now += 300;
+    run_but_fail_to_write_a(&mut scene);
+    assert_eq!(scene.serving(), 12);
+    assert_eq!(scene.settle().runs(), "a=4 b=4 c=4");
+}
+
+#[test]
 fn nothing_moves_without_failover_under_suspend_or_with_volume_claims() {
     let claims = json!({"volumeClaims": [{"name": "data", "mountPath": "/data", "size": "1Gi"}]});
     for edit in [json!({"failover": null}), json!({"suspend": true}), claims.clone()] {

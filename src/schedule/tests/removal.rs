@@ -58,6 +58,22 @@ fn replicas_that_move_go_last_and_a_fall_in_the_total_goes_at_once() {
 }
 
 #[test]
+fn replicas_that_move_back_go_last_though_the_record_missed_the_end_of_their_move() {
+    for recorded_runs in [0, 1] {
+        let mut scene = Scene::new(MEMBERS, weighted(4, 1, 0));
+        scene.edit(weighted(4, 0, 1));
+        for _ in 0..recorded_runs {
+            scene.run();
+        }
+        let behind = scene.stored.clone();
+        assert_eq!(scene.settle().runs(), "a=0 b=4");
+        scene.stored = behind;
+        assert_eq!(scene.fault("a", starting()).edit(weighted(4, 1, 0)).settle().runs(), "a=4 b=4");
+        assert_eq!(scene.fault("a", Value::Null).settle().runs(), "a=4 b=0");
+    }
+}
+
+#[test]
 fn a_role_that_moves_off_a_cluster_which_stays_runs_on_too() {
     let roles = |db| json!({"rollout": {}, "parties": [{"cluster": "a"}, {"cluster": db, "role": "db"}]});
     let mut scene = Scene::new(MEMBERS, roles("a"));
