@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, process::ExitCode, time::Duration};
 use clap::Parser;
 use fedsync::{
     cli::output::{self, Format},
-    testbed::soak::{self, Options, Report},
+    testbed::soak::{self, Happening, Options, Report},
 };
 
 /// Runs real controllers on three local clusters under steady change and random faults
@@ -43,13 +43,17 @@ async fn main() -> anyhow::Result<ExitCode> {
     output::note(&format!("seed {}: starting three clusters and {} instances", options.seed, options.instances));
     let progress = |report: &Report| {
         let Report { seconds, operations, .. } = report;
-        let verdict = if report.passed() { "sound" } else { "VIOLATED" };
+        let verdict = if report.is_sound() { "sound" } else { "VIOLATED" };
         output::note(&format!("{seconds} s, {operations} operations: {verdict}"));
     };
     let report = soak::run(Path::new(env!("CARGO_BIN_EXE_fedsync")), &options, progress).await?;
     output::say(&table(&report))?;
     output::value(&report, Format::Json)?;
-    Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let untested = report.untested();
+    if !untested.is_empty() {
+        output::note(&format!("these never happened, so the run was too short or too small: {untested:?}"));
+    }
+    Ok(if report.is_sound() && untested.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn table(report: &Report) -> String {
@@ -66,6 +70,7 @@ fn table(report: &Report) -> String {
         ("faults", report.faults.values().sum::<usize>().to_string()),
         ("deletions", report.deletions.to_string()),
         ("wrong deletions", report.wrong_deletions.len().to_string()),
+        ("wrong deliveries", report.wrong_deliveries.len().to_string()),
         ("leaked objects", report.leaked.len().to_string()),
         ("stranded and taken back", report.stranded.to_string()),
         ("other violations", report.failures.len().to_string()),
@@ -74,5 +79,9 @@ fn table(report: &Report) -> String {
         ("memory at start", memory(&report.start_memory_mib)),
         ("memory at end", memory(&report.end_memory_mib)),
     ];
-    output::table(["FIGURE", "VALUE"], rows.map(|(figure, value)| [figure.to_owned(), value]))
+    let happenings = Happening::ALL.map(|happening| {
+        [format!("{happening:?}"), report.happenings.get(&happening).copied().unwrap_or_default().to_string()]
+    });
+    let rows = rows.map(|(figure, value)| [figure.to_owned(), value]);
+    output::table(["FIGURE", "VALUE"], rows.into_iter().chain(happenings))
 }

@@ -3,112 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
 
-/// All three are members, and the first is also the initiator.
-pub const CLUSTERS: [&str; 3] = ["alice", "bob", "carol"];
-/// The ConfigMaps that an instance may have beside its Deployment.
-const CONFIG_MAPS: [&str; 3] = ["a", "b", "c"];
+use super::version::{OnMember, Version};
 
 /// The instance that is divided among all members and never changed, so that a silent member always has stand-ins.
 pub const STEADY: &str = "steady";
-
-/// An object on one member. With an instance's name, it stands for that instance's party there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct OnMember {
-    pub member: &'static str,
-    pub name: String,
-}
-
-impl OnMember {
-    pub fn new(member: &'static str, name: &str) -> Self {
-        Self { member, name: name.to_owned() }
-    }
-}
-
-/// One version of an instance.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Version {
-    pub members: BTreeSet<&'static str>,
-    pub config_maps: BTreeSet<&'static str>,
-    pub image_tag: u32,
-    /// On each member, while all are well.
-    pub replicas: i32,
-    /// The replicas are divided, and others stand in for a member in trouble.
-    pub fails_over: bool,
-}
-
-impl Version {
-    pub fn random(rng: &mut fastrand::Rng) -> Self {
-        let members = (0..rng.usize(1..=2)).filter_map(|_| rng.choice(CLUSTERS)).collect();
-        let mut config_maps = BTreeSet::new();
-        for config_map in CONFIG_MAPS {
-            if rng.bool() {
-                config_maps.insert(config_map);
-            }
-        }
-        Self { members, config_maps, image_tag: rng.u32(..), replicas: 1, fails_over: rng.bool() }
-    }
-
-    pub fn steady() -> Self {
-        Self { members: CLUSTERS.into(), config_maps: BTreeSet::new(), image_tag: 1, replicas: 1, fails_over: true }
-    }
-
-    /// The next version, or `None` for a deletion.
-    pub fn changed(&self, rng: &mut fastrand::Rng) -> Option<Self> {
-        let other = Self::random(rng);
-        match rng.u8(..10) {
-            0..3 => Some(Self { image_tag: other.image_tag, ..self.clone() }),
-            3 => Some(Self { replicas: (self.replicas + 1) % 3, ..self.clone() }),
-            4..6 => Some(Self { config_maps: other.config_maps, ..self.clone() }),
-            6..8 => Some(Self { members: other.members, ..self.clone() }),
-            _ => None,
-        }
-    }
-
-    pub fn image(&self) -> String {
-        format!("app:{}", self.image_tag)
-    }
-
-    pub fn spec(&self, instance: &str) -> Value {
-        let manifest = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
-        let mut spec = json!({
-            "template": {"spec": {"containers": [{"name": "app", "image": self.image()}]}},
-            "replicas": self.replicas,
-            "manifests": self.config_map_names(instance).map(manifest).collect::<Vec<_>>(),
-            "bulkRemovalDelay": "2s",
-            "parties": self.members.iter().map(|member| json!({"cluster": member})).collect::<Vec<_>>(),
-            // A merge patch has to name what it takes back.
-            "replicaMode": "PerParty",
-            "failover": null,
-        });
-        if self.fails_over {
-            spec["replicas"] = json!(self.members.iter().map(|_| self.replicas).sum::<i32>());
-            spec["replicaMode"] = json!("Divided");
-            spec["failover"] = json!({"after": "1s", "returnAfter": "1s"});
-        }
-        spec
-    }
-
-    fn config_map_names(&self, instance: &str) -> impl Iterator<Item = String> {
-        self.config_maps.iter().map(move |suffix| format!("{instance}-{suffix}"))
-    }
-
-    /// Its objects on each of its members. The Deployment has the instance's own name.
-    pub fn objects(&self, instance: &str) -> BTreeSet<OnMember> {
-        let mut objects = BTreeSet::new();
-        for member in &self.members {
-            objects.insert(OnMember::new(member, instance));
-            objects.extend(self.config_map_names(instance).map(|name| OnMember { member, name }));
-        }
-        objects
-    }
-
-    /// Every object that any version could have on this one's members.
-    fn possible_objects(&self, instance: &str) -> BTreeSet<OnMember> {
-        Self { config_maps: CONFIG_MAPS.into(), ..self.clone() }.objects(instance)
-    }
-}
 
 pub type Instances = BTreeMap<String, Version>;
 
@@ -131,9 +30,8 @@ impl Desired {
         let old = self.instances.remove(instance);
         let wanted = new.as_ref().map(|new| new.objects(instance)).unwrap_or_default();
         for version in old.iter().chain(&new) {
-            let possible = version.possible_objects(instance);
-            self.allow_deletion(&possible - &wanted, at);
-            self.absent_from_earlier_versions.extend(&possible - &version.objects(instance));
+            self.allow_deletion(&version.possible_objects(instance) - &wanted, at);
+            self.absent_from_earlier_versions.extend(version.absent_objects(instance));
             self.changed_parties.extend(version.members.iter().map(|member| OnMember::new(member, instance)));
         }
         if let Some(new) = new {
@@ -183,9 +81,7 @@ mod tests {
         Some(Version {
             members: members.iter().copied().collect(),
             config_maps: config_maps.iter().copied().collect(),
-            image_tag: 1,
-            replicas: 1,
-            fails_over: false,
+            ..Version::steady()
         })
     }
 

@@ -7,20 +7,28 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::{
         apps::v1::Deployment,
-        core::v1::{ConfigMap, Pod},
+        core::v1::{ConfigMap, Pod, Secret},
     },
 };
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 
 use super::{
-    desired::{Desired, OnMember, Version},
+    desired::Desired,
     fleet::{Fleet, Member, NAMESPACE, WORKLOAD_NAMESPACE},
+    sightings::sighting,
+    version::{OnMember, Version},
 };
 use crate::{
-    api::{InstanceDeployment, InstanceMirror, InstanceSummary, Phase, Reason, labels, names},
+    api::{
+        ContentPiece, InstanceDeployment, InstanceMirror, InstancePromotion, InstanceSummary, Phase, Reason, labels,
+        names,
+    },
     testbed::cluster::Cluster,
 };
+
+/// The label of a rendering on a member. A release has its instance's name.
+const RELEASE: &str = "fedsync.io/release";
 
 #[derive(Default)]
 pub struct Differences {
@@ -43,12 +51,16 @@ impl Differences {
     pub async fn find(fleet: &Fleet, desired: &Desired, search: Search) -> Result<Self> {
         let mut differences = Self::default();
         differences.check_instances(fleet.initiator(), desired).await?;
+        differences.check_belongings::<Secret>(fleet.initiator(), desired).await?;
+        differences.check_belongings::<ContentPiece>(fleet.initiator(), desired).await?;
+        differences.check_belongings::<InstancePromotion>(fleet.initiator(), desired).await?;
         for member in &fleet.members {
             if search == Search::UntilFirst && !differences.is_converged() {
                 break;
             }
             // The mirrors come first, because they tell which parties are stranded.
             differences.check_mirrors(fleet.initiator(), member, desired).await?;
+            differences.check_renderings(fleet.initiator(), member, desired).await?;
             differences.check_objects(member, desired).await?;
             differences.check_pods(member, desired).await?;
         }
@@ -74,9 +86,39 @@ impl Differences {
                 let why = status.conditions.first().map(|ready| ready.message.as_str()).unwrap_or_default();
                 self.missing.push(format!("instance {} is not available: {why}", instance.name_any()));
             }
+            // Even an empty stage counts, since a member that joined it would get a version of an earlier round.
+            if let Some(stage) = status.stages.iter().find(|stage| stage.state.is_at_gate()) {
+                self.missing.push(format!("instance {} is at a gate: {}", instance.name_any(), stage.message));
+            }
         }
         let summaries = list::<InstanceSummary>(initiator, NAMESPACE, &ListParams::default()).await?;
         self.compare_names("summary", &wanted, &summaries.iter().map(ResourceExt::name_any).collect());
+        Ok(())
+    }
+
+    /// Charts' archives and renderings, and promotions, lie beside their instance and must go with it.
+    async fn check_belongings<K>(&mut self, initiator: &Cluster, desired: &Desired) -> Result<()>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    {
+        let api = Api::<K>::namespaced(initiator.plane.client(), NAMESPACE);
+        for object in api.list_metadata(&ListParams::default()).await? {
+            if !object.owner_references().iter().any(|owner| desired.instances.contains_key(&owner.name)) {
+                self.leaked.push(format!("the initiator's {} {}", K::kind(&()), object.name_any()));
+            }
+        }
+        Ok(())
+    }
+
+    /// A member keeps a chart's renderings in its inbox, until the instance leaves it.
+    async fn check_renderings(&mut self, initiator: &Cluster, member: &Member, desired: &Desired) -> Result<()> {
+        let secrets = Api::<Secret>::namespaced(member.cluster.plane.client(), &names::inbox(initiator.name()));
+        for secret in secrets.list_metadata(&ListParams::default().labels(RELEASE)).await? {
+            let party = OnMember::new(member.name, secret.labels().get(RELEASE).map_or("", String::as_str));
+            if desired.version_of(&party).is_none() && !self.stranded.contains(&party) {
+                self.leaked.push(format!("{}'s rendering {} of {}", member.name, secret.name_any(), party.name));
+            }
+        }
         Ok(())
     }
 
@@ -171,7 +213,6 @@ fn is_flagged_stranded(mirror: &InstanceMirror) -> bool {
 }
 
 fn runs_version(deployment: &Deployment, version: &Version) -> bool {
-    let Some(spec) = &deployment.spec else { return false };
-    let image = spec.template.spec.as_ref().and_then(|pod| pod.containers.first()?.image.clone());
-    image == Some(version.image()) && spec.replicas == Some(version.replicas)
+    let seen = sighting(deployment);
+    seen.image == version.image() && seen.replicas == version.replicas
 }

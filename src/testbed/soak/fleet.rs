@@ -1,21 +1,34 @@
 //! The soak's three clusters and their links, and the user who changes instances on them.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
 use kube::{
-    Api,
-    api::{DeleteParams, Patch, PatchParams, PostParams},
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde_json::{from_value, json};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
-use super::desired::{CLUSTERS, Desired, STEADY, Version};
-use crate::api::InstanceDeployment;
-use crate::testbed::cluster::{Cluster, ClusterOptions, LinkOptions};
-use crate::testbed::{proxy::FaultProxy, wait::until};
+use super::{
+    chart::ChartServer,
+    desired::{Desired, STEADY},
+    journal::Journal,
+    version::{CANARY, CANARY_LABEL, CLUSTERS, Version},
+};
+use crate::{
+    api::{ConditionType, InstanceDeployment, MemberCluster},
+    runtime::conditions,
+    testbed::{
+        cluster::{Cluster, ClusterOptions, LinkOptions},
+        controller::ControllerOptions,
+        programs::Program,
+        proxy::FaultProxy,
+        wait::{STARTUP, until},
+    },
+};
 
 /// Where the instances are, on the initiator.
 pub const NAMESPACE: &str = "soak";
@@ -23,6 +36,8 @@ pub const NAMESPACE: &str = "soak";
 const NAMESPACE_PREFIX: &str = "member-";
 /// Where the workloads are, on each member: the prefix, and then the namespace.
 pub const WORKLOAD_NAMESPACE: &str = "member-soak";
+/// A label of the instances that have stages.
+pub const STAGED: &str = "staged";
 
 pub struct Member {
     pub name: &'static str,
@@ -36,14 +51,21 @@ pub struct Fleet {
     pub members: [Member; 3],
     /// Only the holder of this lock changes instances, so holding it also pauses changes while the initiator is down.
     pub desired: Mutex<Desired>,
+    pub journal: Arc<parking_lot::Mutex<Journal>>,
+    charts: ChartServer,
 }
 
 impl Fleet {
     pub async fn start(binary: &Path) -> Result<Self> {
-        let options = ClusterOptions { audit: true, ..ClusterOptions::default() };
+        let charts = ChartServer::start().await?;
+        let args = vec![format!("--chart-source={}", charts.origin())];
+        let controller = ControllerOptions { args, ..ControllerOptions::default() };
+        let options =
+            ClusterOptions { audit: true, controller: controller.with_program(&Program::Helm.locate().await?)? };
         let clusters = Cluster::start_all(binary, &CLUSTERS, &options).await?;
         let initiator = clusters.first().context("no cluster was started")?;
         let proxies = try_join_all(clusters.iter().map(|member| link_through_proxy(initiator, member))).await?;
+        await_first_heartbeats(initiator).await?;
         let namespace = from_value(json!({"metadata": {"name": NAMESPACE}}))?;
         Api::<Namespace>::all(initiator.plane.client()).create(&PostParams::default(), &namespace).await?;
 
@@ -52,14 +74,14 @@ impl Fleet {
             members.push(Member { name, proxy, cluster });
         }
         let members = members.try_into().ok().context("there are not three clusters")?;
-        Ok(Self { members, desired: Mutex::default() })
+        Ok(Self { members, desired: Mutex::default(), journal: Arc::default(), charts })
     }
 
     pub fn initiator(&self) -> &Cluster {
         &self.members[0].cluster
     }
 
-    fn instances(&self) -> Api<InstanceDeployment> {
+    pub fn instances(&self) -> Api<InstanceDeployment> {
         Api::namespaced(self.initiator().plane.client(), NAMESPACE)
     }
 
@@ -90,14 +112,20 @@ impl Fleet {
         // Taken before the write, since a member may delete an object before the write has been answered.
         let at = Timestamp::now();
         let exists = desired.instances.contains_key(name);
+        if let Some(version) = &version {
+            self.journal.lock().note_version(name, version, Instant::now());
+        }
         let written = match &version {
             None => api.delete(name, &DeleteParams::background()).await.map(drop),
             Some(version) if exists => {
-                let patch = Patch::Merge(json!({"spec": version.spec(name)}));
+                let patch = Patch::Merge(json!({"spec": version.spec(name, &self.charts)}));
                 api.patch(name, &PatchParams::default(), &patch).await.map(drop)
             }
             Some(version) => {
-                let instance = InstanceDeployment::new(name, from_value(version.spec(name))?);
+                let mut instance = InstanceDeployment::new(name, from_value(version.spec(name, &self.charts))?);
+                if version.style.gate.is_some() {
+                    instance.labels_mut().insert(STAGED.to_owned(), "true".to_owned());
+                }
                 api.create(&PostParams::default(), &instance).await.map(drop)
             }
         };
@@ -124,8 +152,25 @@ impl Fleet {
 async fn link_through_proxy(initiator: &Cluster, member: &Cluster) -> Result<FaultProxy> {
     let proxy = FaultProxy::start(&initiator.plane).await?;
     let join_args = vec!["--namespace-prefix".to_owned(), NAMESPACE_PREFIX.to_owned()];
-    initiator.link(member, &LinkOptions { server: Some(proxy.url()), join_args, ..LinkOptions::default() }).await?;
+    let mut options = LinkOptions { server: Some(proxy.url()), join_args, ..LinkOptions::default() };
+    if member.name() == CANARY {
+        let (key, value) = CANARY_LABEL;
+        options.labels.push(format!("{key}={value}"));
+    }
+    initiator.link(member, &options).await?;
     Ok(proxy)
+}
+
+/// A member that has never been heard gets no divided replicas, and the others' larger shares would look like stand-ins.
+async fn await_first_heartbeats(initiator: &Cluster) -> Result<()> {
+    let check = || async {
+        for member in Api::<MemberCluster>::all(initiator.plane.client()).list(&ListParams::default()).await? {
+            let status = member.status.clone().unwrap_or_default();
+            ensure!(conditions::holds(&status.conditions, ConditionType::Ready), "{} is not ready", member.name_any());
+        }
+        Ok(())
+    };
+    until("the members' first heartbeats", STARTUP, check).await
 }
 
 fn resident_mib(pid: u32) -> Option<u64> {

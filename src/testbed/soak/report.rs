@@ -4,6 +4,36 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+/// What a run has to see on the members before it may say that it has tested charts, failover and stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Happening {
+    ChartInstalled,
+    /// To the chart's other version.
+    ChartUpgraded,
+    ChartValuesChanged,
+    /// A ConfigMap of a chart was deleted, and its Deployment was not.
+    ChartDroppedAnObject,
+    /// A member ran more replicas than its own share has ever been.
+    StandInCame,
+    StandInLeft,
+    /// An image appeared behind an automatic gate, after it had soaked on the canary.
+    PassedBySoak,
+    PassedByPromotion,
+}
+
+impl Happening {
+    pub const ALL: [Self; 8] = [
+        Self::ChartInstalled,
+        Self::ChartUpgraded,
+        Self::ChartValuesChanged,
+        Self::ChartDroppedAnObject,
+        Self::StandInCame,
+        Self::StandInLeft,
+        Self::PassedBySoak,
+        Self::PassedByPromotion,
+    ];
+}
+
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -14,12 +44,16 @@ pub struct Report {
     pub operations: usize,
     /// How often each kind of fault was injected.
     pub faults: BTreeMap<String, usize>,
+    /// How often each was seen. One that never was is left out.
+    pub happenings: BTreeMap<Happening, usize>,
     /// Objects that the members deleted.
     pub deletions: usize,
     /// Those deletions that no change called for.
     pub wrong_deletions: Vec<String>,
     /// What was left after a round, and should have gone.
     pub leaked: Vec<String>,
+    /// Images that got past a closed gate or that nobody asked for, and shares that were taken away.
+    pub wrong_deliveries: Vec<String>,
     /// Parties that a restore stranded, and that were taken back.
     pub stranded: usize,
     /// For each round, from the end of its last fault.
@@ -31,7 +65,13 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn passed(&self) -> bool {
-        self.wrong_deletions.is_empty() && self.leaked.is_empty() && self.failures.is_empty()
+    /// Whether fedsync did nothing wrong.
+    pub fn is_sound(&self) -> bool {
+        [&self.wrong_deletions, &self.wrong_deliveries, &self.leaked, &self.failures].iter().all(|it| it.is_empty())
+    }
+
+    /// What the run has not tested, since it never happened.
+    pub fn untested(&self) -> Vec<Happening> {
+        Happening::ALL.into_iter().filter(|happening| !self.happenings.contains_key(happening)).collect()
     }
 }
