@@ -40,6 +40,11 @@ impl Json {
         &self.0
     }
 
+    /// Whether a clone of it exists. Clones share their text.
+    pub(crate) fn has_clones(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Whether this manifest is a PersistentVolumeClaim, makes one or mounts one. In canonical text these words cannot
     /// be part of a string, so nothing has to be parsed.
     pub(crate) fn uses_volume_claim(&self) -> bool {

@@ -78,7 +78,7 @@ pub use rules::{HealthRule, IgnoreRule};
 pub use schedule::{AwaitedPromotion, PartyFailover, Schedule, ScheduleGroup, StandIn};
 pub use schema::Quantity;
 pub use stage::{Stage, StagePass, StageRecord, StageState, StageStatus};
-pub use summary::{InstanceSummary, InstanceSummaryStatus, PartyRow};
+pub use summary::{InstanceSummary, InstanceSummaryStatus, PartyRow, PhaseCount};
 pub use window::Window;
 pub use workload::{Artifact, Autoscaling, ConfigReload, VolumeClaim, Workload, WorkloadKind};
 pub use workload_chart::{Chart, RenderOn, ValuesFrom};

@@ -15,7 +15,7 @@ pub struct Schedule {
     /// The parties. Those that differ only in their cluster form one group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<ScheduleGroup>,
-    /// How many parties are left out, to keep this under 160 KiB. 2,000 parties fit, in up to 300 groups.
+    /// How many parties are left out, to keep this under 320 KiB. 5,000 parties fit, in up to 300 groups.
     #[serde(default, skip_serializing_if = "is_default")]
     pub omitted_parties: i32,
     /// The parties that have stand-ins, or will get some if they stay as they are.

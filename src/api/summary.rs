@@ -70,6 +70,18 @@ pub struct InstanceSummaryStatus {
     /// How many of the best parties have no row, to keep the summary under 256 KiB.
     #[serde(default, skip_serializing_if = "is_default")]
     pub omitted_parties: i32,
+    /// How many of those are in each phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted_by_phase: Vec<PhaseCount>,
+}
+
+/// A number of parties that are in one phase.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PhaseCount {
+    /// Their phase.
+    pub phase: Phase,
+    /// How many they are.
+    pub parties: i32,
 }
 
 /// One role on one cluster.

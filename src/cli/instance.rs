@@ -96,7 +96,7 @@ pub async fn summary(rest: &Rest, name: &str) -> anyhow::Result<Option<InstanceS
 
 pub async fn fleet(rest: &Rest) -> Result<Fleet, Failure> {
     let members = list::<Registered>(rest, &Path::all::<MemberCluster>()).await?;
-    Ok(Fleet(members.iter().map(|member| (member.meta.name.clone(), fleet::member(member))).collect()))
+    Ok(members.iter().map(|member| (member.meta.name.clone(), fleet::member(member))).collect())
 }
 
 /// `None` for a user who may not list MemberClusters.

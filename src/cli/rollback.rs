@@ -89,7 +89,7 @@ fn places_nothing(instance: &Instance, restored: &InstanceDeploymentSpec, fleet:
         let is_matched = |(name, member): (&String, _)| {
             restored.parties.iter().any(|entry| schedule::entry_matches(entry, name, member))
         };
-        return !fleet.0.iter().any(is_matched);
+        return !fleet.iter().any(is_matched);
     }
     let clusters = |spec: &InstanceDeploymentSpec| -> Vec<_> {
         spec.parties.iter().map(|entry| (entry.cluster.clone(), entry.selector.clone())).collect()

@@ -108,7 +108,7 @@ async fn values_on(
         || spec.parties.iter().any(|party| party.selector.is_some());
     let mut fleet = Fleet::default();
     if needs_member && let Some(registered) = instance::get(rest, &Path::all::<MemberCluster>().join(cluster)).await? {
-        fleet.0.insert(cluster.to_owned(), fleet::member(&registered));
+        fleet.insert(cluster.to_owned(), fleet::member(&registered));
     }
     // The values do not depend on the replicas, and dividing those could fail in a fleet of one.
     let unscaled = InstanceDeploymentSpec { replicas: None, ..spec.clone() };

@@ -1,6 +1,6 @@
 //! Turns MemberClusters and their outboxes into the [`Fleet`] that the scheduler reads.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -22,7 +22,7 @@ pub type Registered = Stored<MemberClusterSpec, MemberClusterStatus>;
 pub struct MemberChange<'a> {
     pub name: &'a str,
     /// Its labels, from before the change and after it.
-    pub labels: BTreeSet<(String, String)>,
+    pub labels: Vec<BTreeMap<String, String>>,
 }
 
 type Listener = Box<dyn Fn(&MemberChange) + Send + Sync>;
@@ -36,15 +36,9 @@ struct Sources {
     outboxes: Arc<Store<Meta>>,
     /// By the names of the mirrors whose reports they cannot write.
     by_stale_report: Index<String, Registered>,
-    snapshot: Mutex<Snapshot>,
+    /// `None` until it is first asked for with both caches filled. From then on, each change is made in it.
+    fleet: Mutex<Option<Fleet>>,
     listeners: RwLock<Vec<Listener>>,
-}
-
-/// Built again when it is asked for after a member has changed.
-#[derive(Default)]
-struct Snapshot {
-    fleet: Arc<Fleet>,
-    is_current: bool,
 }
 
 impl FleetCache {
@@ -55,7 +49,7 @@ impl FleetCache {
             members,
             outboxes,
             by_stale_report,
-            snapshot: Mutex::default(),
+            fleet: Mutex::default(),
             listeners: RwLock::default(),
         });
         sources.members.route(&sources, |sources, key, old, new| sources.changed(&key.name, [old, new]));
@@ -68,33 +62,37 @@ impl FleetCache {
         Self(sources)
     }
 
-    /// The same `Arc` is returned until a member changes.
-    pub fn snapshot(&self) -> Arc<Fleet> {
-        let mut snapshot = self.0.snapshot.lock();
-        if !snapshot.is_current {
-            let fleet = Arc::new(self.0.build(&snapshot.fleet));
-            *snapshot = Snapshot { fleet, is_current: true };
+    pub fn snapshot(&self) -> Fleet {
+        let mut kept = self.0.fleet.lock();
+        if let Some(fleet) = &*kept {
+            return fleet.clone();
         }
-        snapshot.fleet.clone()
+        // A list shows in its cache at once, and its listeners hear of one object after another. A fleet that they
+        // filled would lack members meanwhile.
+        let is_whole = self.0.members.health().synced && self.0.outboxes.health().synced;
+        let members = self.0.members.all().into_iter();
+        let fleet: Fleet = members.map(|(key, registered)| (key.name, self.0.member(&registered, None))).collect();
+        if is_whole {
+            *kept = Some(fleet.clone());
+        }
+        fleet
     }
 
     /// The fleet as one instance sees it: a member that cannot report on that instance is not believed.
-    pub fn snapshot_for(&self, instance: &Key) -> Arc<Fleet> {
+    pub fn snapshot_for(&self, instance: &Key) -> Fleet {
         let mut fleet = self.snapshot();
         for mirror in [names::mirror(&instance.namespace, &instance.name).as_str(), StaleReports::ALL] {
             for (key, registered) in self.0.by_stale_report.get(mirror) {
-                if let Some(stale) = stale_reports(&registered)
-                    && let Some(member) = Arc::make_mut(&mut fleet).0.get_mut(&key.name)
-                    && member.reach == Reach::Fresh
-                {
-                    member.reach = Reach::Unreported(stale.message.clone());
+                if let Some(stale) = stale_reports(&registered) {
+                    fleet.mark_unreported(&key.name, &stale.message);
                 }
             }
         }
         fleet
     }
 
-    /// Calls `listener` after each change, when [`Self::snapshot`] already shows it.
+    /// Calls `listener` after each change, when [`Self::snapshot`] already shows it. A new status that leaves the
+    /// snapshots as they are is no change.
     pub fn on_change(&self, listener: impl Fn(&MemberChange) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
@@ -110,28 +108,46 @@ impl FleetCache {
 }
 
 impl Sources {
-    fn build(&self, before: &Fleet) -> Fleet {
-        let members = self.members.all().into_iter().map(|(key, registered)| {
-            let outbox = self.outboxes.get(&Key::new("", &names::outbox(&key.name)));
-            let has_outbox = outbox.is_some_and(|outbox| !outbox.is_deleting());
-            let member = member(&registered);
-            let relabelled_at = match before.get(&key.name) {
-                Some(old) if old.labels != member.labels => Some(clock::now()),
-                old => old.and_then(|old| old.relabelled_at),
-            };
-            (key.name, Member { has_outbox, relabelled_at, ..member })
-        });
-        Fleet(members.collect())
+    /// `before` is what the fleet has under its name.
+    fn member(&self, registered: &Registered, before: Option<&Member>) -> Member {
+        let outbox = self.outboxes.get(&Key::new("", &names::outbox(&registered.meta.name)));
+        let has_outbox = outbox.is_some_and(|outbox| !outbox.is_deleting());
+        let member = member(registered);
+        let relabelled_at = match before {
+            Some(old) if old.labels != member.labels => Some(clock::now()),
+            old => old.and_then(|old| old.relabelled_at),
+        };
+        Member { has_outbox, relabelled_at, ..member }
     }
 
     fn changed(&self, name: &str, versions: [Option<&Registered>; 2]) {
-        self.snapshot.lock().is_current = false;
-        let labels = versions.into_iter().flatten().flat_map(|version| version.meta.labels.to_map());
+        self.update_fleet(name);
+        if let [Some(old), Some(new)] = versions
+            && is_unread_status_change(old, new)
+        {
+            return;
+        }
+        let labels = versions.into_iter().flatten().map(|version| version.meta.labels.to_map());
         let change = MemberChange { name, labels: labels.collect() };
         for listener in self.listeners.read().iter() {
             listener(&change);
         }
     }
+
+    /// It goes by the caches and not by the change, since the listeners of two changes may be called in either order.
+    fn update_fleet(&self, name: &str) {
+        let mut kept = self.fleet.lock();
+        let Some(fleet) = kept.as_mut() else { return };
+        let Some(registered) = self.members.get(&Key::new("", name)) else { return fleet.remove(name) };
+        let member = self.member(&registered, fleet.get(name));
+        if fleet.get(name) != Some(&member) {
+            fleet.insert(name.to_owned(), member);
+        }
+    }
+}
+
+fn is_unread_status_change(old: &Registered, new: &Registered) -> bool {
+    old.status != new.status && member(old) == member(new) && stale_reports(old) == stale_reports(new)
 }
 
 /// The member as far as its MemberCluster tells, which takes its outbox for granted.
@@ -176,5 +192,44 @@ fn reach(status: &MemberClusterStatus) -> Reach {
         Reach::Duplicated(ready.message.clone())
     } else {
         Reach::Never
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_fleet_follows_each_change_and_listeners_hear_only_of_what_is_read() {
+        let (members, outboxes) = (Store::new(), Store::new());
+        let cache = FleetCache::new(members.clone(), outboxes.clone());
+        *cache.0.fleet.lock() = Some(Fleet::default());
+        let heard = Arc::new(AtomicUsize::new(0));
+        let counter = heard.clone();
+        cache.on_change(move |_| _ = counter.fetch_add(1, Ordering::Relaxed));
+        let mut version = 0;
+        let mut is_heard = |labels: Value, status: Value| {
+            version += 1;
+            let metadata = json!({"name": "bob", "resourceVersion": version.to_string(), "labels": labels});
+            members.keep(json!({"metadata": metadata, "status": status}).to_string().as_bytes()).unwrap();
+            heard.swap(0, Ordering::Relaxed) == 1
+        };
+        let bob = || cache.snapshot().get("bob").unwrap().clone();
+
+        assert!(is_heard(json!({}), json!({})));
+        assert!(!is_heard(json!({}), json!({"fedsyncVersion": "2"})));
+        assert!(is_heard(json!({}), json!({"staleReports": {"mirrors": ["*"], "message": ""}})));
+        assert_eq!(bob(), Member::default());
+        assert!(is_heard(json!({"env": "prod"}), json!({"kubernetesVersion": "1.34"})));
+        outboxes.keep(br#"{"metadata": {"name": "fedsync-to-bob", "resourceVersion": "1"}}"#).unwrap();
+        let bob = bob();
+        assert!(bob.has_outbox && bob.relabelled_at.is_some() && bob.kubernetes_version.is_some(), "{bob:?}");
+
+        members.evict_if(&Key::new("", "bob"), |_| true);
+        assert_eq!(cache.snapshot().iter().count(), 0);
     }
 }

@@ -30,7 +30,7 @@ impl Source for Gauges {
         }
         let stand_ins = self.stand_ins_by_member();
         let fleet = self.fleet.snapshot();
-        for name in fleet.0.keys() {
+        for (name, _) in fleet.iter() {
             report(Reading::StandIns, name, stand_ins.get(name).copied().unwrap_or_default());
             report(Reading::MemberReady, name, fleet.is_fresh(name).into());
             let age = self.heartbeats.age(name).as_secs();
@@ -62,8 +62,12 @@ impl Gauges {
     fn parties_by_phase(&self) -> HashMap<Phase, i64> {
         let mut counts = HashMap::new();
         for (_, summary) in self.summaries.all() {
-            for row in summary.status.iter().flat_map(|status| &status.parties) {
+            let Some(status) = &summary.status else { continue };
+            for row in &status.parties {
                 *counts.entry(row.report.phase).or_default() += 1;
+            }
+            for omitted in &status.omitted_by_phase {
+                *counts.entry(omitted.phase).or_default() += i64::from(omitted.parties);
             }
         }
         counts

@@ -11,7 +11,7 @@ use super::{
     gauges::Gauges,
     inspections::InspectionLoop,
     instances::{
-        Finalizers, History, InstanceLoop, Outboxes, ShareRenderer, StatusWriter, Surroundings, Triggers,
+        Finalizers, Gathering, History, InstanceLoop, Outboxes, ShareRenderer, StatusWriter, Surroundings, Triggers,
         dependencies::Relations,
     },
     members::{Heartbeats, MemberLoop, Retirement},
@@ -113,6 +113,7 @@ fn instance_loop(
         outboxes: Outboxes::new(rest.clone(), stores.mirrors.clone(), stores.companions.clone()),
         statuses: StatusWriter::new(rest.clone(), stores.instances.clone(), stores.summaries.clone()),
         states: TermLocal::new(rest.leadership()),
+        gathering: Gathering::new(queue.clone()),
         queue,
     }
 }

@@ -11,7 +11,7 @@ use k8s_openapi::api::{
 
 use super::{
     fleet::{FleetCache, Registered},
-    instances::history::Revision,
+    instances::{history::Revision, mirrors},
 };
 use crate::{
     api::{
@@ -63,7 +63,7 @@ impl Stores {
             summaries: Store::new(),
             promotions: Store::new(),
             revisions: Store::new(),
-            mirrors: Store::new(),
+            mirrors: mirrors::new_cache(),
             companions: Store::new(),
             renderings: Store::new(),
             pieces: Store::new(),

@@ -1,6 +1,6 @@
 //! Decides what to render for whom, by the steps that the module's head lists.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -190,7 +190,7 @@ pub fn place<'a>(
 
 /// As [`place`], for a caller that knows no members: only the entries that name a cluster place one.
 pub fn place_named(spec: &InstanceDeploymentSpec) -> Result<Vec<Placed<'_>>, Problem> {
-    static NOBODY: Fleet = Fleet(BTreeMap::new());
+    static NOBODY: LazyLock<Fleet> = LazyLock::new(Fleet::default);
     place(spec, "", &NOBODY, |_| false)
 }
 

@@ -2,7 +2,7 @@
 //! lose it. So the mirrors say what each cluster was given, and the stored record says why. The record also knows the
 //! clusters that have no mirror yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     record::{Action, ClusterRecord, PartyRecord, Record},
@@ -20,7 +20,7 @@ pub struct Previous<'a> {
     pub(super) generation: Option<i64>,
     stored: Option<&'a Schedule>,
     /// By cluster, and then by role.
-    groups: BTreeMap<&'a str, BTreeMap<&'a str, &'a ScheduleGroup>>,
+    groups: BTreeMap<(&'a str, &'a str), &'a ScheduleGroup>,
     mirrors: BTreeMap<&'a str, Running<'a>>,
 }
 
@@ -31,13 +31,10 @@ impl<'a> Previous<'a> {
         stored: Option<&'a Schedule>,
         mirrors: impl IntoIterator<Item = (&'a str, Running<'a>)>,
     ) -> Self {
-        let mut groups: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-        for group in stored.iter().flat_map(|stored| &stored.groups) {
-            for cluster in &group.clusters {
-                groups.entry(cluster.as_str()).or_default().insert(group.role.as_str(), group);
-            }
-        }
-        Self { generation, stored, groups, mirrors: mirrors.into_iter().collect() }
+        let groups = stored.iter().flat_map(|stored| &stored.groups).flat_map(|group| {
+            group.clusters.iter().map(move |cluster| ((cluster.as_str(), group.role.as_str()), group))
+        });
+        Self { generation, stored, groups: groups.collect(), mirrors: mirrors.into_iter().collect() }
     }
 
     pub(super) fn is_lost(&self) -> bool {
@@ -46,12 +43,13 @@ impl<'a> Previous<'a> {
 
     /// What the record says of one party.
     pub(super) fn group(&self, cluster: &str, role: &str) -> Option<&'a ScheduleGroup> {
-        self.groups.get(cluster)?.get(role).copied()
+        self.groups.get(&(cluster, role)).copied()
     }
 
     /// What the record says of each of a cluster's parties.
     pub(super) fn groups(&self, cluster: &str) -> Vec<&'a ScheduleGroup> {
-        self.groups.get(cluster).map(|roles| roles.values().copied().collect()).unwrap_or_default()
+        let from_first = self.groups.range((cluster, "")..);
+        from_first.take_while(|((name, _), _)| *name == cluster).map(|(_, group)| *group).collect()
     }
 
     pub(super) fn failovers(&self) -> &'a [PartyFailover] {
@@ -141,14 +139,12 @@ impl<'a> Previous<'a> {
     /// The record that follows when the spec cannot be placed: every cluster keeps what it has, and no pick, stand-in,
     /// pass or wait is forgotten.
     pub fn held_by(&self, problem: &Problem) -> Record {
-        let is_remembered = |group: &&ScheduleGroup| {
+        let is_remembered = |group: &ScheduleGroup| {
             group.reason == Some(Reason::Picked) || group.grown_from.is_some() || group.stage.is_some()
         };
-        let without_mirror = self
-            .groups
-            .iter()
-            .filter(|(cluster, roles)| !self.mirrors.contains_key(*cluster) && roles.values().any(is_remembered));
-        let clusters = self.mirrors.keys().chain(without_mirror.map(|(cluster, _)| cluster));
+        let remembered = self.groups.iter().filter(|(_, group)| is_remembered(group)).map(|((cluster, _), _)| cluster);
+        let without_mirror: BTreeSet<_> = remembered.filter(|cluster| !self.mirrors.contains_key(*cluster)).collect();
+        let clusters = self.mirrors.keys().chain(without_mirror);
         let mut record: Record =
             clusters.map(|cluster| self.as_it_runs(cluster, Action::Hold(problem.clone()))).collect();
         record.failovers = self.failovers().to_vec();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::SelectorExt;
 
 use super::{
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// The most parties of one instance.
-const MAX_PARTIES: usize = 2000;
+const MAX_PARTIES: usize = 5000;
 
 /// The parties in the order of their entries. The first entry that takes a cluster and a role wins, and a named cluster
 /// is placed even if it is no member.
@@ -60,13 +61,20 @@ fn reason_of(entry: &Party) -> Reason {
 pub(super) fn matches<'a>(entry: &'a Party, fleet: &'a Fleet) -> Result<Vec<&'a str>, String> {
     match (&entry.cluster, &entry.selector) {
         (Some(cluster), None) => Ok(vec![cluster]),
-        (None, Some(selector)) => {
-            let selector = selector::parse(selector).map_err(|why| format!("selector: {why}"))?;
-            let matches = fleet.0.iter().filter(|(_, member)| selector.matches(&member.labels));
-            Ok(matches.map(|(name, _)| name.as_str()).collect())
-        }
+        (None, Some(selector)) => selected(selector, fleet).map_err(|why| format!("selector: {why}")),
         _ => Err("set exactly one of cluster and selector".to_owned()),
     }
+}
+
+/// A match has each of `matchLabels`, so only the members with the rarest of those are looked at.
+fn selected<'a>(written: &LabelSelector, fleet: &'a Fleet) -> Result<Vec<&'a str>, String> {
+    let selector = selector::parse(written)?;
+    let is_match = |member: &Member| selector.matches(&member.labels);
+    let having_each = written.match_labels.iter().flatten().map(|(key, value)| fleet.labelled(key, value));
+    Ok(match having_each.min_by_key(|names| names.len()) {
+        Some(names) => names.iter().map(String::as_str).filter(|name| fleet.get(name).is_some_and(is_match)).collect(),
+        None => fleet.iter().filter(|(_, member)| is_match(member)).map(|(name, _)| name.as_str()).collect(),
+    })
 }
 
 /// Whether the entry names the member or selects it. A malformed selector drops nobody, so it counts as a match.

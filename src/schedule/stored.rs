@@ -11,7 +11,7 @@ use super::{
 use crate::api::{PartyFailover, Reason, Schedule, ScheduleGroup};
 
 /// The most JSON in a stored record's groups. It shares one etcd value with the instance's manifests.
-const MAX_BYTES: usize = 160 * 1024;
+const MAX_BYTES: usize = 320 * 1024;
 /// The most JSON in its failovers. Those of silent members that do not fit are worked out anew in each run.
 const MAX_FAILOVER_BYTES: usize = 96 * 1024;
 
@@ -77,7 +77,7 @@ impl Record {
             ..Schedule::default()
         };
         let mut positions = HashMap::new();
-        let mut bytes = r#"{"groups":[],"omittedParties":2000}"#.len();
+        let mut bytes = r#"{"groups":[],"omittedParties":5000}"#.len();
         for cluster in self.in_order_of_need() {
             for party in &cluster.parties {
                 if let Some(inputs) = &party.inputs {

@@ -94,7 +94,7 @@ async fn compare(target: &Target, args: &Args) -> Result<Report> {
         if let Some(difference) = members::difference(&applied)? {
             report.add_section(&format!("MemberCluster {name}"), &[difference]);
         }
-        fleet.0.insert(name.to_owned(), fleet::member(&Registered::read(&applied.after.to_string())));
+        fleet.insert(name.to_owned(), fleet::member(&Registered::read(&applied.after.to_string())));
     }
     let removed = match &args.selector {
         Some(selector) => files.removed(selector, target.namespace.as_deref()).await?,

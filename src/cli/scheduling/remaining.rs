@@ -225,7 +225,7 @@ mod tests {
             let mirror = Mirror::read(&json!({"spec": crate::api::InstanceMirrorSpec::default()}).to_string());
             mirrors.insert(names::mirror(namespace, name), Mirrors::from([("bob".into(), Arc::new(mirror))]));
         }
-        let snapshot = Snapshot { fleet: Fleet(members.into()), mirrors, instances, pools: BTreeMap::new() };
+        let snapshot = Snapshot { fleet: Fleet::from_iter(members), mirrors, instances, pools: BTreeMap::new() };
         let drains = snapshot.drains("bob");
         assert_eq!(drains["a.operator"], Drain::blocked("a/app depends on it, and stays".to_owned()));
         assert_eq!(drains["a.own"], moving());

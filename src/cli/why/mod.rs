@@ -118,7 +118,7 @@ impl Facts<'_> {
         let parties = self.schedule.groups.iter().flat_map(|group| &group.clusters);
         let mut clusters: BTreeSet<_> = parties.chain(self.rows.iter().map(|row| &row.cluster)).collect();
         let mut unmatched = 0;
-        for (name, member) in self.fleet.iter().flat_map(|fleet| &fleet.0) {
+        for (name, member) in self.fleet.iter().flat_map(|fleet| fleet.iter()) {
             if self.matching_entry(name, member).is_some() {
                 clusters.insert(name);
             } else if !clusters.contains(name) {

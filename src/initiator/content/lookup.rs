@@ -43,7 +43,7 @@ pub struct RenderingsUsed {
 }
 
 /// One cluster's chart. The default is that of an instance with none.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClusterChart {
     /// The names of the Secrets that it was made from.
     pub made_from: Vec<String>,

@@ -39,7 +39,7 @@ pub struct Surroundings {
 
 pub struct Deliverer<'a> {
     pub source: &'a Source,
-    pub fleet: &'a Arc<Fleet>,
+    pub fleet: &'a Fleet,
     pub surroundings: &'a Surroundings,
     pub shares: &'a ShareRenderer,
     pub outboxes: &'a Outboxes,
@@ -96,8 +96,7 @@ impl Deliverer<'_> {
         }
 
         let volume_claim_policy = own_spec.volume_claim_policy;
-        let request =
-            ShareRequest { source, instance: &instance.meta, inputs, fleet, mirrors: &mirrors, volume_claim_policy };
+        let request = ShareRequest { source, instance: &instance.meta, inputs, mirrors: &mirrors, volume_claim_policy };
         let clusters = placement.on_this_revision();
         let on_earlier =
             inputs.versions.revisions.iter().map(|earlier| (earlier, placement.on_earlier_revision(earlier)));

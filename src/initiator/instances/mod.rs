@@ -3,6 +3,7 @@
 //! | Module | Step |
 //! |---|---|
 //! | `triggers` | A change in a cache queues the instances that it concerns |
+//! | `gathering` | For an instance on many clusters, the changes of a moment share one run |
 //! | `finalizer` | The instance gets its finalizer before anything is delivered |
 //! | `history` | Which revision to deliver: the spec's, or the one that a rollback has returned to |
 //! | `dependencies` | How the instances that it depends on are doing, and which depend on it |
@@ -14,9 +15,11 @@
 //! | `packed` | The pieces that nothing refers to any more are deleted |
 //! | `status` | The members' reports become the instance's status and summary |
 
+mod alike;
 mod delivery;
 pub mod dependencies;
 mod finalizer;
+mod gathering;
 pub mod history;
 pub mod mirrors;
 mod orphaning;
@@ -34,6 +37,6 @@ mod verified;
 pub mod versions;
 
 pub(super) use self::{
-    delivery::Surroundings, finalizer::Finalizers, history::History, mirrors::Outboxes, reconcile::InstanceLoop,
-    shares::ShareRenderer, status::StatusWriter, triggers::Triggers,
+    delivery::Surroundings, finalizer::Finalizers, gathering::Gathering, history::History, mirrors::Outboxes,
+    reconcile::InstanceLoop, shares::ShareRenderer, status::StatusWriter, triggers::Triggers,
 };

@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::{
     delivery::{Deliverer, Delivery, Surroundings},
     finalizer::Finalizers,
+    gathering::Gathering,
     history::{History, TargetRevision},
     mirrors::{self, Batch, Outboxes},
     packed,
@@ -44,6 +45,7 @@ pub struct InstanceLoop {
     /// This cluster's name.
     pub initiator: String,
     pub queue: Arc<Queue<Key>>,
+    pub gathering: Arc<Gathering>,
     pub instances: Arc<Store<Instance>>,
     pub fleet: FleetCache,
     pub surroundings: Surroundings,
@@ -68,8 +70,12 @@ impl InstanceLoop {
         self.until_caches_are_current().await;
         let mut state = self.states.lock().remove(&key).unwrap_or_default();
         let mut requeuer = Requeuer::new(&self.queue, priority);
+        if let Some(since) = self.gathering.run_begins(&key) {
+            state.status_pacing.record_stale_since(since);
+        }
 
         let result = self.converge(&key, &mut state, &mut requeuer).await;
+        self.gathering.run_ends(&key, self.outboxes.count_mirrors(&key));
         requeuer.retry_if_failed("the instance", result);
 
         if self.instances.get(&key).is_some() || !state.uncertain_writes.is_empty() {

@@ -13,7 +13,7 @@ use crate::{
 
 pub fn fleet<'a>(members: impl IntoIterator<Item = (&'a str, Reach)>) -> Fleet {
     let member = |(name, reach): (&str, _)| (name.to_owned(), Member { reach, has_outbox: true, ..Member::default() });
-    Fleet(members.into_iter().map(member).collect())
+    members.into_iter().map(member).collect()
 }
 
 /// With `report` merged over a report that is about `spec` and says that `main` is available; null for none.

@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
+    alike::{Alike, Recipe},
     mirrors::{self, Mirrors, Outboxes, RenderedShare},
-    verified::{RenderInputs, Verified, VerifiedMirror},
+    verified::{Evidence, RenderInputs, RenderedFor, Verified, VerifiedMirror},
 };
 use crate::{
     api::{InstanceMirrorSpec, Phase, Reason, Source, VolumeClaimPolicy},
@@ -18,7 +19,7 @@ use crate::{
     problem::Problem,
     render::{self, ClusterInputs, Refusal, SecretData, Shared, Tailoring},
     runtime::{failure::Failure, stored::Meta},
-    schedule::{self, Fleet, Member, Placed, ShareChange},
+    schedule::{self, Member, Placed, ShareChange},
 };
 
 pub struct ShareRenderer {
@@ -31,8 +32,6 @@ pub struct ShareRequest<'a> {
     pub source: &'a Source,
     pub instance: &'a Meta,
     pub inputs: schedule::Inputs<'a>,
-    /// The fleet of `inputs`. Its address tells whether any member has changed since the last run.
-    pub fleet: &'a Arc<Fleet>,
     pub mirrors: &'a Mirrors,
     /// The instance's own. An earlier revision that takes the place of its spec has `Retain` in `inputs`.
     pub volume_claim_policy: VolumeClaimPolicy,
@@ -100,6 +99,7 @@ impl ShareRenderer {
             outboxes,
             charts: self.charts.lookup(instance, inputs.revision.number, &mut state.chart_tasks),
             verified: &mut state.verified,
+            alike: Alike::default(),
             pieces: &self.pieces,
             piece_failure: None,
             secrets: BTreeMap::new(),
@@ -112,8 +112,7 @@ impl ShareRenderer {
             shares.push(share.unwrap_or_else(|problem| RenderedShare::blocked(placed, problem)));
         }
         let Pass { charts, secrets, notes, piece_failure, skipped_hooks, .. } = pass;
-        let contents = shares.iter().filter_map(|share| share.content.as_ref());
-        state.pieces = contents.flat_map(InstanceMirrorSpec::pieces).map(|piece| piece.hash.clone()).collect();
+        state.pieces = piece_hashes(&shares, request.mirrors);
         let renderings = charts.finish();
         Rendered {
             shares,
@@ -126,13 +125,23 @@ impl ShareRenderer {
     }
 }
 
+fn piece_hashes(shares: &[RenderedShare], mirrors: &Mirrors) -> BTreeSet<String> {
+    let mut contents = BTreeSet::new();
+    for share in shares {
+        let spec = share.content.as_ref().or_else(|| mirrors::running(mirrors.get(&share.placed.cluster)?));
+        contents.extend(spec.into_iter().flat_map(InstanceMirrorSpec::contents));
+    }
+    contents.into_iter().flat_map(|content| &content.0).map(|piece| piece.hash.clone()).collect()
+}
+
 /// One pass over an instance's clusters.
-struct Pass<'p> {
+struct Pass<'p, 'a> {
     request: &'p ShareRequest<'p>,
     propagated: Result<Vec<Arc<Shared>>, Problem>,
     outboxes: &'p Outboxes,
     charts: ChartLookup<'p>,
     verified: &'p mut Verified,
+    alike: Alike<'a>,
     pieces: &'p Pieces,
     piece_failure: Option<Failure>,
     secrets: BTreeMap<String, SecretData>,
@@ -140,9 +149,9 @@ struct Pass<'p> {
     skipped_hooks: BTreeSet<String>,
 }
 
-impl Pass<'_> {
-    async fn share<'a>(&mut self, placed: &'a Placed<'a>) -> Result<RenderedShare<'a>, Problem> {
-        let ShareRequest { inputs, fleet, mirrors, .. } = *self.request;
+impl<'a> Pass<'_, 'a> {
+    async fn share(&mut self, placed: &'a Placed<'a>) -> Result<RenderedShare<'a>, Problem> {
+        let ShareRequest { inputs, mirrors, .. } = *self.request;
         let member = inputs.fleet.admit(&placed.cluster, inputs.namespace)?;
         let mirror = mirrors.get(&placed.cluster).map(Arc::as_ref);
         if let Some(share) = mirror.and_then(|mirror| self.already_verified(placed, member, mirror)) {
@@ -150,38 +159,30 @@ impl Pass<'_> {
         }
         self.verified.mirrors.remove(&placed.cluster);
 
-        let (mut share, ClusterChart { made_from, note, .. }) = self.render(placed, member, mirror).await?;
+        let rendered_for = self.verified.rendered_for(inputs.spec, placed, member);
+        let (mut share, ClusterChart { made_from, note, .. }) =
+            self.render(placed, member, mirror, &rendered_for).await?;
         let skipped_hooks = std::mem::take(&mut share.skipped_hooks);
         self.secrets.append(&mut share.secrets);
         self.skipped_hooks.extend(skipped_hooks.iter().cloned());
         self.publish_pieces(&mut share).await?;
 
-        if let Some(mirror) = mirror
-            && matches!(share.state, ShareChange::Unchanged(_))
-            && mirrors::running(mirror).is_some_and(|spec| spec.computed_digest() == spec.digest)
-            && mirrors::running(mirror).map(|spec| &spec.piece_names)
-                == share.content.as_ref().map(|new| &new.piece_names)
-        {
-            let rendered_for = self.verified.rendered_for(inputs.spec, placed, member, fleet);
-            let Meta { uid, generation, .. } = &mirror.meta;
-            let verified = VerifiedMirror {
-                rendered_for,
-                uid: uid.clone(),
-                generation: *generation,
-                made_from,
-                note,
-                skipped_hooks,
-            };
+        // Which way a chart is rendered depends on what the mirror has, so it is looked at again after a write.
+        let is_final = inputs.spec.workload.chart.is_none() || matches!(share.state, ShareChange::Unchanged(_));
+        if is_final && let Some(content) = &share.content {
+            let evidence = Evidence::of(content);
+            let verified = VerifiedMirror { rendered_for, evidence, made_from, note, skipped_hooks };
             self.verified.mirrors.insert(placed.cluster.clone(), verified);
         }
         Ok(share)
     }
 
-    async fn render<'a>(
+    async fn render(
         &mut self,
         placed: &'a Placed<'a>,
         member: &Member,
         mirror: Option<&Mirror>,
+        rendered_for: &RenderedFor,
     ) -> Result<(RenderedShare<'a>, ClusterChart), Problem> {
         let ShareRequest { source, inputs, volume_claim_policy, .. } = *self.request;
         let propagated = &self.propagated.clone()?;
@@ -195,6 +196,10 @@ impl Pass<'_> {
             None => ClusterChart::default(),
         };
         self.notes.extend(chart.note.clone().map(|note| (placed.cluster.clone(), note)));
+        let recipe = &Recipe { rendered_for, chart: &chart, mirror };
+        if let Some(share) = self.alike.find(inputs.spec, placed, recipe) {
+            return Ok((share, chart));
+        }
         let input = render::Input {
             source,
             spec,
@@ -208,6 +213,7 @@ impl Pass<'_> {
             Some(share) => share,
             None => RenderedShare::render(placed, &input, member, mirror)?,
         };
+        self.alike.remember(inputs.spec, recipe, &share);
         Ok((share, chart))
     }
 
@@ -234,17 +240,16 @@ impl Pass<'_> {
     }
 
     /// The share as its mirror has it, if that was verified, and neither it nor what it refers to has changed since.
-    fn already_verified<'a>(
+    fn already_verified(
         &mut self,
         placed: &'a Placed<'a>,
-        member: &Member,
+        member: &Arc<Member>,
         mirror: &Mirror,
     ) -> Option<RenderedShare<'a>> {
         self.propagated.as_ref().ok()?;
-        let verified = self.verified.find(self.request.inputs.spec, placed, member, self.request.fleet)?;
+        let verified = self.verified.find(self.request.inputs.spec, placed, member)?;
         let spec = mirrors::running(mirror)?;
-        let is_intact = verified.uid == mirror.meta.uid
-            && verified.generation == mirror.meta.generation
+        let is_intact = verified.evidence.confirm(&mirror.meta, spec)
             && self.outboxes.has_companions(&placed.cluster, spec)
             && self.pieces.is_published(self.request.instance, &placed.cluster, spec)
             && self.charts.reuse(&verified.made_from);
@@ -253,6 +258,6 @@ impl Pass<'_> {
         }
         self.notes.extend(verified.note.clone().map(|note| (placed.cluster.clone(), note)));
         self.skipped_hooks.extend(verified.skipped_hooks.iter().cloned());
-        Some(RenderedShare::unchanged(placed, spec.clone(), mirror))
+        Some(RenderedShare::unchanged(placed, mirror))
     }
 }

@@ -1,20 +1,23 @@
 //! Queues the instances that each change in a cache concerns. Indexes find them, so no change looks at every instance.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+mod inputs;
+mod news;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-
-use super::{dependencies::Relations, reconcile::InstanceLoop};
+use self::inputs::{Input, inputs, inputs_met_by, selected_keys};
+use super::{
+    dependencies::Relations,
+    gathering::{Gathering, News},
+    reconcile::InstanceLoop,
+};
 use crate::{
-    api::{InstanceDeploymentSpec, InstanceMirrorStatus, Party, Propagated, PropagatedKind, labels, names},
+    api::{Propagated, PropagatedKind, labels, names},
     chart::kept,
-    initiator::{content, fleet::MemberChange},
+    initiator::fleet::MemberChange,
     link::inspection::slot,
     model::{Instance, Mirror},
     runtime::{
@@ -24,27 +27,16 @@ use crate::{
     },
 };
 
-/// A run looks at every party, so the reports that change no phase share one run in this time.
-const GATHER_DETAILS: Duration = Duration::from_millis(200);
-
-/// Something outside an instance that its mirrors depend on.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Input {
-    Member(String),
-    /// Every member that has this label, with this value or, for `None`, with any.
-    MembersLabelled(String, Option<String>),
-    EveryMember,
-    /// An object of the instance's namespace.
-    Propagated(String, Propagated),
-    /// The renderings of its chart, by their namespace and the start of their names.
-    Chart(Key),
-}
-
 pub struct Triggers {
     queue: Arc<Queue<Key>>,
+    gathering: Arc<Gathering>,
     mirrors: Arc<Store<Mirror>>,
+    /// By their name: the mirrors whose members have yet to answer.
+    awaited: Index<String, Mirror>,
     instances: Arc<Store<Instance>>,
     readers: Index<Input, Instance>,
+    /// By the keys of each `matchLabels` of theirs. Many instances select by the same few.
+    by_selected_keys: Index<Vec<String>, Instance>,
     relations: Arc<Relations>,
     has_started: AtomicBool,
 }
@@ -55,9 +47,14 @@ impl Triggers {
         let InstanceLoop { queue, instances, fleet, history, shares, outboxes, statuses, .. } = &**instance_loop;
         let triggers = Arc::new(Self {
             queue: queue.clone(),
+            gathering: instance_loop.gathering.clone(),
             mirrors: outboxes.mirrors.clone(),
+            awaited: outboxes
+                .mirrors
+                .index(|key, mirror| if news::is_awaited(mirror) { vec![key.name.clone()] } else { Vec::new() }),
             instances: instances.clone(),
             readers: instances.index(inputs),
+            by_selected_keys: instances.index(|_, instance| selected_keys(instance)),
             relations: instance_loop.surroundings.relations.clone(),
             has_started: AtomicBool::new(false),
         });
@@ -109,7 +106,7 @@ impl Triggers {
             return;
         }
         for instance in self.readers.keys(input) {
-            self.queue.add(instance);
+            self.gathering.queue(instance, News::Change);
         }
     }
 
@@ -125,9 +122,11 @@ impl Triggers {
     fn member_changed(&self, change: &MemberChange) {
         self.queue_readers(&Input::Member(change.name.to_owned()));
         self.queue_readers(&Input::EveryMember);
-        for (key, value) in &change.labels {
-            self.queue_readers(&Input::MembersLabelled(key.clone(), Some(value.clone())));
-            self.queue_readers(&Input::MembersLabelled(key.clone(), None));
+        let selected_keys = self.by_selected_keys.values();
+        for labels in &change.labels {
+            for input in inputs_met_by(labels, &selected_keys) {
+                self.queue_readers(&input);
+            }
         }
         // These include the instances that it is leaving, and those that are missing.
         self.queue_those_on(change.name);
@@ -136,7 +135,7 @@ impl Triggers {
     fn queue_those_on(&self, member: &str) {
         for (key, mirror) in self.mirrors.in_namespace(&names::outbox(member)) {
             if let Some(instance) = instance_of(&key.name, Some(&mirror)) {
-                self.queue.add(instance);
+                self.gathering.queue(instance, News::Change);
             }
         }
     }
@@ -146,14 +145,12 @@ impl Triggers {
             return;
         }
         let Some(instance) = instance_of(&key.name, new.or(old)) else { return };
-        if old.zip(new).is_some_and(|(old, new)| only_details_changed(old, new)) {
-            self.queue.add_after(instance, GATHER_DETAILS);
-            return;
-        }
-        let related = self.relations.mirror_changed(&instance, old, new);
-        self.queue.add(instance);
+        let news = news::of(old, new, || self.awaited.count(&key.name));
+        let related =
+            if news == News::Details { Vec::new() } else { self.relations.mirror_changed(&instance, old, new) };
+        self.gathering.queue(instance, news);
         for instance in related {
-            self.queue.add(instance);
+            self.gathering.queue(instance, news);
         }
     }
 
@@ -163,7 +160,7 @@ impl Triggers {
         let Some(mirror_name) = secret.annotations.get(labels::MIRROR) else { return };
         let mirror = self.mirrors.get(&Key::new(&secret.namespace, mirror_name));
         if let Some(instance) = instance_of(mirror_name, mirror.as_deref()) {
-            self.queue.add(instance);
+            self.gathering.queue(instance, News::Change);
         }
     }
 
@@ -200,63 +197,6 @@ fn instance_changed(instance_loop: &InstanceLoop, key: &Key, old: Option<&Instan
     }
 }
 
-fn inputs(key: &Key, instance: &Instance) -> Vec<Input> {
-    instance.spec.as_ref().map(|spec| inputs_of(key, spec)).unwrap_or_default()
-}
-
-fn inputs_of(key: &Key, spec: &InstanceDeploymentSpec) -> Vec<Input> {
-    let mut inputs: Vec<_> = spec.parties.iter().flat_map(members_of).collect();
-    for propagated in spec.workload.propagate.iter().cloned().chain(spec.objects_read()) {
-        inputs.push(Input::Propagated(key.namespace.clone(), propagated));
-    }
-    if spec.workload.chart.is_some() {
-        inputs.push(Input::Chart(Key::new(&key.namespace, &content::rendering_prefix(&key.name))));
-    }
-    inputs
-}
-
-fn members_of(party: &Party) -> Vec<Input> {
-    match (&party.cluster, &party.selector) {
-        (Some(cluster), _) => vec![Input::Member(cluster.clone())],
-        (None, Some(selector)) => members_selected_by(selector),
-        (None, None) => Vec::new(),
-    }
-}
-
-/// A member has to meet all of a selector's requirements, so any one of them narrows down which members matter.
-fn members_selected_by(selector: &LabelSelector) -> Vec<Input> {
-    if let Some((key, value)) = selector.match_labels.iter().flatten().next() {
-        return vec![Input::MembersLabelled(key.clone(), Some(value.clone()))];
-    }
-    for expression in selector.match_expressions.iter().flatten() {
-        let labelled = |value| Input::MembersLabelled(expression.key.clone(), value);
-        match expression.operator.as_str() {
-            "In" => return expression.values.iter().flatten().map(|value| labelled(Some(value.clone()))).collect(),
-            "Exists" => return vec![labelled(None)],
-            _ => {}
-        }
-    }
-    vec![Input::EveryMember]
-}
-
-/// Whether all that has changed is a report's counts, addresses or words.
-fn only_details_changed(old: &Mirror, new: &Mirror) -> bool {
-    let (Some(old_report), Some(new_report)) = (&old.status, &new.status) else { return false };
-    old.meta.is_same_but_for_version(&new.meta)
-        && old.meta.generation == new.meta.generation
-        && have_same_phases(old_report, new_report)
-}
-
-fn have_same_phases(old: &InstanceMirrorStatus, new: &InstanceMirrorStatus) -> bool {
-    let old_parties = old.parties.iter().map(|party| (&party.role, party.phase, party.reason));
-    let new_parties = new.parties.iter().map(|party| (&party.role, party.phase, party.reason));
-    old.digest == new.digest
-        && old.serial == new.serial
-        && old.phase == new.phase
-        && old.reason == new.reason
-        && old_parties.eq(new_parties)
-}
-
 /// The instance that a mirror's name stands for. Only a name that was cut to fit needs the mirror to tell.
 fn instance_of(mirror_name: &str, mirror: Option<&Mirror>) -> Option<Key> {
     if let Some(Ok(spec)) = mirror.map(|mirror| &mirror.spec)
@@ -266,32 +206,4 @@ fn instance_of(mirror_name: &str, mirror: Option<&Mirror>) -> Option<Key> {
     }
     let (namespace, name) = mirror_name.split_once('.')?;
     Some(Key::new(namespace, name))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::{Input::*, *};
-
-    #[test]
-    fn an_instance_depends_only_on_the_members_that_it_could_be_placed_on() {
-        let labelled = |value: Option<&str>| MembersLabelled("env".into(), value.map(str::to_owned));
-        let expression = |operator, values| json!({"key": "env", "operator": operator, "values": values});
-        let selecting = |expressions| json!({"selector": {"matchExpressions": expressions}});
-        let cases = [
-            (json!({"cluster": "bob"}), vec![Member("bob".into())]),
-            (json!({"selector": {"matchLabels": {"env": "prod", "tier": "1"}}}), vec![labelled(Some("prod"))]),
-            (selecting(json!([expression("In", json!(["a", "b"]))])), vec![labelled(Some("a")), labelled(Some("b"))]),
-            (
-                selecting(json!([expression("NotIn", json!(["a"])), expression("Exists", json!([]))])),
-                vec![labelled(None)],
-            ),
-            (selecting(json!([expression("DoesNotExist", json!([]))])), vec![EveryMember]),
-            (json!({"selector": {}}), vec![EveryMember]),
-        ];
-        for (party, expected) in cases {
-            assert_eq!(members_of(&serde_json::from_value(party.clone()).unwrap()), expected, "{party}");
-        }
-    }
 }

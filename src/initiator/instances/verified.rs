@@ -1,5 +1,5 @@
-//! Remembers the mirrors that were found to equal a fresh rendering. With 1,000 members, one report or one changed label
-//! would otherwise cost 1,000 renderings.
+//! Remembers what each cluster's share was rendered as. With 1,000 members, one report or one changed label would
+//! otherwise cost 1,000 renderings.
 
 use std::{
     collections::HashMap,
@@ -7,9 +7,10 @@ use std::{
 };
 
 use crate::{
-    api::{InstanceDeploymentSpec, names},
+    api::{InstanceDeploymentSpec, InstanceMirrorSpec, names},
     render::{ClusterInputs, Refusal, Shared},
-    schedule::{Fleet, Member, Placed},
+    runtime::stored::Meta,
+    schedule::{Member, Placed, Reach},
 };
 
 pub struct Verified {
@@ -50,35 +51,66 @@ impl PartialEq for RenderInputs {
 
 pub struct VerifiedMirror {
     pub rendered_for: RenderedFor,
-    pub uid: String,
-    pub generation: i64,
+    pub evidence: Evidence,
     /// The stored Secrets of the chart that it was made from.
     pub made_from: Vec<String>,
     pub note: Option<String>,
     pub skipped_hooks: Vec<String>,
 }
 
+/// How to tell that a mirror holds the share that was rendered.
+pub enum Evidence {
+    /// The share was new, and this run may write it.
+    Content { digest: String, piece_names: Vec<String> },
+    /// This version of the mirror was found to hold it.
+    Mirror { uid: String, generation: i64 },
+}
+
+impl Evidence {
+    pub fn of(share: &InstanceMirrorSpec) -> Self {
+        Self::Content { digest: share.digest.clone(), piece_names: share.piece_names.clone() }
+    }
+
+    /// Whether the mirror holds the share. Its spec is hashed once, since an edit can leave its digest as it was.
+    pub fn confirm(&mut self, mirror: &Meta, spec: &InstanceMirrorSpec) -> bool {
+        if let Self::Content { digest, piece_names } = self
+            && spec.digest == *digest
+            && spec.piece_names == *piece_names
+            && spec.computed_digest() == *digest
+        {
+            *self = Self::Mirror { uid: mirror.uid.clone(), generation: mirror.generation };
+        }
+        matches!(self, Self::Mirror { uid, generation } if *uid == mirror.uid && *generation == mirror.generation)
+    }
+}
+
 /// Stands for what one share alone is rendered from.
+#[derive(Clone)]
 pub struct RenderedFor {
     /// Stand-ins and handovers change this while the spec and the fleet stay as they are.
     parties: Vec<(usize, Option<i32>)>,
     member_digest: String,
-    /// The last in which the member was found to have that digest.
-    fleet: Weak<Fleet>,
+    /// Only a fresh member's capabilities are believed. So what suits it suits it when it falls silent too, and an
+    /// outage costs no rendering.
+    was_fresh: bool,
+    /// The last version of the member that was found to have that digest.
+    member: Weak<Member>,
+}
+
+impl RenderedFor {
+    /// Whether the two have nothing to tell them apart but their clusters' names.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.parties == other.parties && self.member_digest == other.member_digest && self.was_fresh == other.was_fresh
+    }
 }
 
 impl Verified {
-    pub fn rendered_for(
-        &self,
-        spec: &InstanceDeploymentSpec,
-        placed: &Placed,
-        member: &Member,
-        fleet: &Arc<Fleet>,
-    ) -> RenderedFor {
+    pub fn rendered_for(&self, spec: &InstanceDeploymentSpec, placed: &Placed, member: &Arc<Member>) -> RenderedFor {
         RenderedFor {
             parties: entries_and_counts(placed).collect(),
             member_digest: member_digest(spec, self.cluster_inputs.as_ref().ok(), placed, member),
-            fleet: Arc::downgrade(fleet),
+            was_fresh: member.reach == Reach::Fresh,
+            member: Arc::downgrade(member),
         }
     }
 
@@ -87,19 +119,20 @@ impl Verified {
         &mut self,
         spec: &InstanceDeploymentSpec,
         placed: &Placed,
-        member: &Member,
-        fleet: &Arc<Fleet>,
-    ) -> Option<&VerifiedMirror> {
+        member: &Arc<Member>,
+    ) -> Option<&mut VerifiedMirror> {
         let verified = self.mirrors.get_mut(&placed.cluster)?;
         let then = &mut verified.rendered_for;
         if !then.parties.iter().copied().eq(entries_and_counts(placed)) {
             return None;
         }
-        if then.fleet.as_ptr() != Arc::as_ptr(fleet) {
-            if then.member_digest != member_digest(spec, self.cluster_inputs.as_ref().ok(), placed, member) {
+        if then.member.as_ptr() != Arc::as_ptr(member) {
+            if (member.reach == Reach::Fresh && !then.was_fresh)
+                || then.member_digest != member_digest(spec, self.cluster_inputs.as_ref().ok(), placed, member)
+            {
                 return None;
             }
-            then.fleet = Arc::downgrade(fleet);
+            then.member = Arc::downgrade(member);
         }
         Some(verified)
     }
@@ -109,17 +142,17 @@ fn entries_and_counts(placed: &Placed) -> impl Iterator<Item = (usize, Option<i3
     placed.parties.iter().map(|party| (party.entry_index, party.replicas))
 }
 
-/// Stands for all that rendering reads of a member. It is never stored.
+/// Stands for all that rendering reads of a member, but for its reach. It is never stored.
 fn member_digest(
     spec: &InstanceDeploymentSpec,
     inputs: Option<&ClusterInputs>,
     placed: &Placed,
     member: &Member,
 ) -> String {
-    let Member { reach, kubernetes_version, capabilities, charts, .. } = member;
+    let Member { kubernetes_version, capabilities, charts, .. } = member;
     let charts = if spec.workload.chart.is_some() { charts.as_ref() } else { None };
     let labels_and_values = inputs.and_then(|inputs| inputs.digest(placed, member));
-    names::hash(format!("{:?}", (reach, kubernetes_version, capabilities, charts, labels_and_values)).as_bytes(), 16)
+    names::hash(format!("{:?}", (kubernetes_version, capabilities, charts, labels_and_values)).as_bytes(), 16)
 }
 
 #[cfg(test)]
@@ -136,18 +169,35 @@ mod tests {
         let spec = &serde_json::from_value(spec).unwrap();
         let placed = &place_named(spec).unwrap()[0];
         let mut verified = Verified { cluster_inputs: ClusterInputs::checked(spec, &[]), ..Verified::default() };
-        let rendered_for = verified.rendered_for(spec, placed, &Member::default(), &Arc::default());
-        let (uid, made_from, skipped_hooks) = Default::default();
-        let mirror = VerifiedMirror { rendered_for, uid, generation: 1, made_from, note: None, skipped_hooks };
-        verified.mirrors.insert("bob".into(), mirror);
-
         let one = |key: &str| [(key.to_owned(), "1".to_owned())].into();
-        for (member, is_kept) in [
-            (Member { values: one("other"), labels: one("read"), ..Member::default() }, true),
-            (Member { values: one("read"), ..Member::default() }, false),
-            (Member { capabilities: vec![Capability::HelmHooks], ..Member::default() }, false),
+        let fresh = Member { reach: Reach::Fresh, ..Member::default() };
+        let lost = Member { reach: Reach::Lost(None), ..Member::default() };
+        for (then, now, is_kept) in [
+            (&fresh, Member { values: one("other"), labels: one("read"), ..fresh.clone() }, true),
+            (&fresh, Member { values: one("read"), ..fresh.clone() }, false),
+            (&fresh, Member { capabilities: vec![Capability::HelmHooks], ..fresh.clone() }, false),
+            (&fresh, lost.clone(), true),
+            (&lost, fresh.clone(), false),
         ] {
-            assert_eq!(verified.find(spec, placed, &member, &Arc::default()).is_some(), is_kept, "{member:?}");
+            let rendered_for = verified.rendered_for(spec, placed, &Arc::new(then.clone()));
+            let (evidence, (made_from, skipped_hooks)) = (Evidence::of(&Default::default()), Default::default());
+            let mirror = VerifiedMirror { rendered_for, evidence, made_from, note: None, skipped_hooks };
+            verified.mirrors.insert("bob".into(), mirror);
+            assert_eq!(verified.find(spec, placed, &Arc::new(now.clone())).is_some(), is_kept, "{now:?}");
         }
+    }
+
+    #[test]
+    fn a_mirror_holds_a_share_only_with_its_very_content_and_until_it_is_edited() {
+        let share = InstanceMirrorSpec::default().sealed();
+        let version = |generation| Meta { generation, ..Meta::default() };
+        let mut evidence = Evidence::of(&share);
+        let edited = InstanceMirrorSpec { adopt: true, ..share.clone() };
+        let renamed = InstanceMirrorSpec { piece_names: vec!["other".into()], ..share.clone() };
+        for other in [edited.clone().sealed(), edited, renamed] {
+            assert!(!evidence.confirm(&version(1), &other), "{other:?}");
+        }
+        assert!(evidence.confirm(&version(2), &share) && evidence.confirm(&version(2), &share));
+        assert!(!evidence.confirm(&version(3), &share));
     }
 }

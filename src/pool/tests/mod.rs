@@ -39,14 +39,14 @@ fn pool(spec: Value) -> Pool {
 /// bob and carol are fresh, and dave is lost.
 fn fleet() -> Fleet {
     let members = [("bob", Reach::Fresh), ("carol", Reach::Fresh), ("dave", Reach::Lost(None))];
-    Fleet(
-        members.map(|(name, reach)| (name.to_owned(), Member { reach, has_outbox: true, ..Member::default() })).into(),
+    Fleet::from_iter(
+        members.map(|(name, reach)| (name.to_owned(), Member { reach, has_outbox: true, ..Member::default() })),
     )
 }
 
 fn fleet_with_bob(scheduling: Scheduling) -> Fleet {
     let mut fleet = fleet();
-    fleet.0.get_mut("bob").unwrap().scheduling = scheduling;
+    fleet.get_mut("bob").unwrap().scheduling = scheduling;
     fleet
 }
 

@@ -137,7 +137,7 @@ fn a_pool_refills_only_open_members_and_empties_a_draining_one_once_another_is_f
     ];
     for (index, (bob, clusters, free, expected)) in cases.into_iter().enumerate() {
         let mut fleet = fleet_with_bob(bob);
-        fleet.0.insert("invited".into(), Member { has_outbox: true, ..Member::default() });
+        fleet.insert("invited".into(), Member { has_outbox: true, ..Member::default() });
         let (create, delete, _) = decide_in(&fleet, json!({"size": 1, "clusters": clusters}), &free);
         assert_eq!((&*create, &*delete), expected, "case {index}");
     }

@@ -41,6 +41,14 @@ impl<V: Ord, T> Index<V, T> {
         objects.get(value).into_iter().flatten().map(|(key, object)| (key.clone(), object.clone())).collect()
     }
 
+    /// The values that any object has, in order.
+    pub fn values(&self) -> Vec<V>
+    where
+        V: Clone,
+    {
+        self.0.objects.read().keys().cloned().collect()
+    }
+
     /// How many objects have `value`.
     pub fn count(&self, value: &V) -> usize {
         self.0.objects.read().get(value).map_or(0, BTreeMap::len)

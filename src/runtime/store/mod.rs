@@ -126,6 +126,11 @@ impl<T: Send + Sync + 'static> Store<T> {
         self.contents.read().entries.values_from(name).take_while(|(key, _)| key.name == name).map(owned).collect()
     }
 
+    /// How many objects have this name.
+    pub fn count_named(&self, name: &str) -> usize {
+        self.contents.read().entries.values_from(name).take_while(|(key, _)| key.name == name).count()
+    }
+
     /// The objects whose names start with `prefix`, in every namespace.
     pub fn prefixed(&self, prefix: &str) -> Vec<(Key, Arc<T>)> {
         let entries = &self.contents.read().entries;
@@ -208,13 +213,18 @@ impl<T: Send + Sync + 'static> Store<T> {
 
     /// Puts an object that the server just sent in the cache, unless the watch is already past it.
     pub fn keep(&self, answer: &[u8]) -> Result<Arc<T>, Failure> {
+        self.keep_as(answer, &self.read)
+    }
+
+    /// As [`Self::keep`], for a caller that knows what it has written, and so has asked only for the metadata.
+    pub fn keep_as(&self, answer: &[u8], read: impl FnOnce(&str) -> T) -> Result<Arc<T>, Failure> {
         let json = str::from_utf8(answer).unwrap_or_default();
         let header = Header::of(json);
         let key = header.key();
         if key.name.is_empty() {
             return Err(Failure::Garbled("it holds no object".to_owned()));
         }
-        let value = Arc::new((self.read)(json));
+        let value = Arc::new(read(json));
         let change = self.contents.write().answered(key, Entry::new(&header, json, value.clone()));
         self.notify(change);
         Ok(value)

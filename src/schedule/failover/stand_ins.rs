@@ -36,7 +36,7 @@ impl<'s, 'a> StandIns<'s, 'a> {
 
     /// Lets an earlier stand-in go on, if it still can and is still needed.
     pub fn keep(&mut self, earlier: &StandIn) {
-        let Some((cluster, member)) = self.inputs.fleet.0.get_key_value(&earlier.cluster) else { return };
+        let Some((cluster, member)) = self.inputs.fleet.entry(&earlier.cluster) else { return };
         let is_divided = self.party.is_divided(self.inputs.spec);
         let still_can = match self.slot_on(cluster) {
             Some(slot) => is_divided && slot.is_divided(self.inputs.spec),

@@ -93,7 +93,7 @@ fn a_waiting_cluster_keeps_its_turn_in_a_rollout() {
 #[test]
 fn a_waiting_cluster_keeps_its_stage_from_passing_and_one_that_joins_behind_a_gate_waits_too() {
     let mut scene = rings();
-    scene.dependency = scene.fleet.0.keys().map(|cluster| (cluster.clone(), well())).collect();
+    scene.dependency = scene.fleet.iter().map(|(cluster, _)| (cluster.clone(), well())).collect();
     assert_eq!(scene.operator("c2", failed()).release().wait(9999).revisions(), "c1=2 c2=1 p1=1 p2=1 r1=1");
     assert_eq!((&*scene.states(), scene.awaited()), ("canary=RollingOut prod=Waiting rest=Waiting", None));
 

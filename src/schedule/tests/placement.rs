@@ -34,7 +34,7 @@ fn placed(fields: &str) -> Result<String, Problem> {
 fn a_selector_passes_over_a_closed_member_unless_the_instance_runs_there() {
     let mut members = members();
     for closed in ["bob", "carol"] {
-        members.0.get_mut(closed).unwrap().source_namespaces = Some(vec!["team-*".to_owned()]);
+        members.get_mut(closed).unwrap().source_namespaces = Some(vec!["team-*".to_owned()]);
     }
     let spec = parse("parties: [{selector: {}}]");
     let clusters = |namespace| -> Vec<_> {
@@ -46,12 +46,12 @@ fn a_selector_passes_over_a_closed_member_unless_the_instance_runs_there() {
 }
 
 #[test]
-fn more_than_two_thousand_parties_are_refused() {
-    let names: Vec<_> = (0..1001).map(|n| format!("m{n}")).collect();
+fn more_than_five_thousand_parties_are_refused() {
+    let names: Vec<_> = (0..2501).map(|n| format!("m{n}")).collect();
     let members = fleet(names.iter().map(|name| (name.as_str(), "eu")));
     let spec = parse("parties: [{selector: {}}, {selector: {}, role: second}]");
     let problem = place(&spec, "risk", &members, |_| false).unwrap_err();
-    assert_eq!((problem.reason, &*problem.message), (Some(Reason::TooLarge), "2002 parties, and the limit is 2000"));
+    assert_eq!((problem.reason, &*problem.message), (Some(Reason::TooLarge), "5002 parties, and the limit is 5000"));
 }
 
 #[test]

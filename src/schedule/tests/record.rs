@@ -83,8 +83,8 @@ fn the_mirrors_correct_a_stored_record_that_is_behind_them() {
 }
 
 #[test]
-fn two_thousand_parties_are_stored_whole_and_no_record_passes_160_kib() {
-    let names: Vec<_> = (0..2000).map(|n| format!("{n:0>50}")).collect();
+fn five_thousand_parties_are_stored_whole_and_no_record_passes_320_kib() {
+    let names: Vec<_> = (0..5000).map(|n| format!("{n:0>50}")).collect();
     let fleet = fleet(names.iter().map(|name| (name.as_str(), "eu")));
     let own_entries = names.iter().take(255).map(|name| json!({"cluster": name, "replicas": i32::MAX}));
     let mut spec = spec(json!({"parties": own_entries.chain([json!({"selector": {}})]).collect::<Vec<_>>()}));
@@ -94,11 +94,11 @@ fn two_thousand_parties_are_stored_whole_and_no_record_passes_160_kib() {
     // Each cluster is held at a count of its own, so none shares a group.
     spec.suspend = true;
     let mirrors: Vec<_> =
-        (0..2000).map(|n| InstanceMirrorSpec { revision: i64::MAX, ..mirror(i32::MAX - n) }).collect();
+        (0..5000).map(|n| InstanceMirrorSpec { revision: i64::MAX, ..mirror(i32::MAX - n) }).collect();
     let previous = Previous::recover(None, None, names.iter().map(String::as_str).zip(mirrors.iter().map(running)));
     let worst = decide(&inputs(&spec, &fleet, &previous), |_| ShareChange::Changed).record.to_stored();
-    assert_eq!(worst.groups.len() + usize::try_from(worst.omitted_parties).unwrap(), 2000);
+    assert_eq!(worst.groups.len() + usize::try_from(worst.omitted_parties).unwrap(), 5000);
     for stored in [usual, worst] {
-        assert!(serde_json::to_vec(&stored).unwrap().len() <= 160 * 1024);
+        assert!(serde_json::to_vec(&stored).unwrap().len() <= 320 * 1024);
     }
 }

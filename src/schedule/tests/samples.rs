@@ -25,7 +25,7 @@ pub fn fleet<'a>(members: impl IntoIterator<Item = (&'a str, &'a str)>) -> Fleet
         let labels = [("region".to_owned(), region.to_owned())].into();
         (name.to_owned(), Member { labels, reach, has_outbox: true, ..Member::default() })
     });
-    Fleet(members.collect())
+    members.collect()
 }
 
 pub fn inputs<'a>(spec: &'a InstanceDeploymentSpec, fleet: &'a Fleet, previous: &'a Previous) -> Inputs<'a> {

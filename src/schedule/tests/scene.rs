@@ -103,11 +103,11 @@ impl Scene {
     }
 
     pub fn member(&mut self, name: &str) -> &mut Member {
-        self.fleet.0.get_mut(name).unwrap()
+        self.fleet.get_mut(name).unwrap()
     }
 
     pub fn join(&mut self, name: &str, region: &str) -> &mut Self {
-        self.fleet.0.extend(fleet([(name, region)]).0);
+        self.fleet.insert(name.to_owned(), fleet([(name, region)]).get(name).unwrap().clone());
         self
     }
 

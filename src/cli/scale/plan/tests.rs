@@ -71,7 +71,7 @@ fn a_patch_that_sets_the_replicas_is_named() {
 #[test]
 fn an_override_that_sets_the_count_is_named() {
     let small = Member { labels: [("size".into(), "small".into())].into(), ..Member::default() };
-    let fleet = Fleet([("bob".into(), small), ("carol".into(), Member::default())].into());
+    let fleet = Fleet::from_iter([("bob".into(), small), ("carol".into(), Member::default())]);
     let scaled = |mut spec: Value, cluster, fleet| {
         spec["parties"] = json!([{"cluster": "bob"}, {"cluster": "carol"}]);
         spec["overrides"][0]["selector"] = json!({"matchLabels": {"size": "small"}});

@@ -17,7 +17,7 @@ use super::{
     target::{EarlierRevision, TargetRevision},
 };
 use crate::{
-    api::{InstanceDeploymentSpec, StageRecord, VolumeClaimPolicy, labels},
+    api::{InstanceDeploymentSpec, InstanceDeploymentStatus, StageRecord, VolumeClaimPolicy, labels},
     initiator::content::Pieces,
     model::{Instance, pieces::PieceError},
     runtime::{
@@ -100,13 +100,14 @@ impl History {
         if state.unrecorded.as_ref().is_some_and(|earlier| earlier.instance.meta.generation != meta.generation) {
             self.record(state, requeuer).await;
         }
-        let status = instance.status.clone().unwrap_or_default();
+        let no_status = InstanceDeploymentStatus::default();
+        let status = instance.status.as_ref().unwrap_or(&no_status);
         let stored = self.stored_for(meta);
         let name = state.revision_name(meta, spec).to_owned();
         let mut deliverable = numbering::deliverable(spec, status.last_available_revision, stages);
         let fallback = if numbering::rolls_back(spec) { status.last_available_revision } else { None };
         let needed = deliverable.iter().copied().chain(fallback).collect();
-        let plan = numbering::plan(spec, meta.generation, &status, &name, &stored, &needed);
+        let plan = numbering::plan(spec, meta.generation, status, &name, &stored, &needed);
         let number = plan.number;
         let present_numbers = numbering::present_numbers(&name, number, &stored);
         let has_writes = plan.write.is_some() || !plan.expired.is_empty();

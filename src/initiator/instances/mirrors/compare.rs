@@ -19,7 +19,8 @@ pub struct RenderedShare<'a> {
     pub placed: &'a Placed<'a>,
     /// What the scheduler is told.
     pub state: ShareChange,
-    /// What the mirror should hold, with no serial or revision yet. `None` if the share is blocked.
+    /// What the mirror should hold, with no serial or revision yet. `None` if the share is blocked, or is
+    /// known to be what the mirror holds.
     pub content: Option<InstanceMirrorSpec>,
     /// The data of its companion Secrets, by name. Empty where nothing was rendered.
     pub secrets: BTreeMap<String, SecretData>,
@@ -31,9 +32,18 @@ pub struct RenderedShare<'a> {
 
 impl<'a> RenderedShare<'a> {
     pub fn blocked(placed: &'a Placed<'a>, problem: Problem) -> Self {
+        Self::without_content(placed, ShareChange::Blocked(problem))
+    }
+
+    /// For a share that is known to be what `mirror` holds.
+    pub fn unchanged(placed: &'a Placed<'a>, mirror: &Mirror) -> Self {
+        Self::without_content(placed, ShareChange::Unchanged(delivered(mirror)))
+    }
+
+    fn without_content(placed: &'a Placed<'a>, state: ShareChange) -> Self {
         Self {
             placed,
-            state: ShareChange::Blocked(problem),
+            state,
             content: None,
             secrets: BTreeMap::new(),
             packed: Cut::default(),
@@ -41,16 +51,16 @@ impl<'a> RenderedShare<'a> {
         }
     }
 
-    /// For `content` that is known to be what `mirror` holds.
-    pub fn unchanged(placed: &'a Placed<'a>, content: InstanceMirrorSpec, mirror: &Mirror) -> Self {
-        Self {
-            placed,
-            state: ShareChange::Unchanged(delivered(mirror)),
-            content: Some(content),
-            secrets: BTreeMap::new(),
-            packed: Cut::default(),
-            skipped_hooks: Vec::new(),
-        }
+    /// This share for another cluster, which is rendered from the same and whose `mirror` holds the same. The data of its
+    /// companions and pieces is not repeated.
+    pub fn repeated_for(&self, placed: &'a Placed<'a>, mirror: Option<&Mirror>) -> Self {
+        let state = match (&self.state, mirror) {
+            (ShareChange::Unchanged(_), Some(mirror)) => ShareChange::Unchanged(delivered(mirror)),
+            (ShareChange::Rescaled(_), Some(mirror)) => ShareChange::Rescaled(delivered(mirror)),
+            (state, _) => state.clone(),
+        };
+        let (content, skipped_hooks) = (self.content.clone(), self.skipped_hooks.clone());
+        Self { content, skipped_hooks, ..Self::without_content(placed, state) }
     }
 
     /// `placed` is that of `input`. The first release sent no delete or rollback hooks. They are left out for a member

@@ -1,5 +1,6 @@
 //! An instance's mirrors: what they hold, what to write to them, and the writing.
 
+mod cached;
 mod compare;
 mod deletion;
 mod form;
@@ -13,6 +14,7 @@ mod tests;
 mod write;
 
 pub use self::{
+    cached::new_cache,
     compare::{RenderedShare, states},
     deletion::{Deletion, plan_deferred, plan_deletion, plan_stranding},
     observed::{Mirrors, current_report, is_tombstone, live, of_instance, previous, running, running_revisions},

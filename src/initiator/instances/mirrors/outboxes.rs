@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tracing::Instrument;
 
 use super::{
@@ -85,6 +85,10 @@ impl Outboxes {
         of_instance(&self.mirrors, instance)
     }
 
+    pub fn count_mirrors(&self, instance: &Key) -> usize {
+        self.mirrors.count_named(&names::mirror(&instance.namespace, &instance.name))
+    }
+
     pub fn has_companions(&self, cluster: &str, spec: &InstanceMirrorSpec) -> bool {
         spec.companions().all(|name| self.companions.get(&Key::new(&names::outbox(cluster), name)).is_some())
     }
@@ -97,12 +101,15 @@ impl Outboxes {
         uncertain_writes: &mut BTreeSet<String>,
         requeuer: &mut Requeuer<'_, Key>,
     ) -> BTreeMap<String, Problem> {
-        let mut writes = Vec::new();
+        let (mut under_way, mut results) = (FuturesUnordered::new(), Vec::new());
         for cluster in batch.clusters() {
+            if under_way.len() == CONCURRENT_WRITES {
+                results.extend(under_way.next().await);
+            }
             let write = self.write_to(cluster, batch).instrument(tracing::info_span!("outbox", cluster));
-            writes.push(write.map(move |result| (cluster, result)).boxed());
+            under_way.push(write.map(move |result| (cluster, result)).boxed());
         }
-        let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        results.extend(under_way.collect::<Vec<_>>().await);
         if !batch.writes.is_empty() {
             requeuer.mark_busy();
         }

@@ -73,10 +73,11 @@ fn deliver(
 ) -> Option<MirrorWrite> {
     let stored = mirror.and_then(|mirror| mirror.spec.as_ref().ok());
     let old = mirror.and_then(running);
-    let content = match cluster.action {
-        Action::Deliver | Action::DeliverEarlier(_) => share.content.clone()?,
-        Action::ScaleOnly(_) => render::rescale(old?, share.placed),
-        Action::Hold(_) | Action::Remove | Action::Retain(_) => old?.clone(),
+    let content = match (&cluster.action, &share.content) {
+        (Action::Deliver | Action::DeliverEarlier(_), Some(content)) => content.clone(),
+        (Action::ScaleOnly(_), _) => render::rescale(old?, share.placed),
+        _ if has_leftovers(old?, inputs) => old?.clone(),
+        _ => return None,
     };
     let is_new_revision =
         matches!(cluster.action, Action::Deliver | Action::DeliverEarlier(_)) && share.state == ShareChange::Changed;
@@ -106,6 +107,11 @@ fn deliver(
         None => Cause::Placed,
     };
     Some(MirrorWrite::put(next, cause))
+}
+
+/// Whether a mirror that keeps its content needs a write all the same.
+fn has_leftovers(mirror: &InstanceMirrorSpec, inputs: &Inputs) -> bool {
+    mirror.stranded || (!inputs.spec.share_status && !mirror.peers.is_empty())
 }
 
 fn propagates(spec: &InstanceMirrorSpec) -> bool {

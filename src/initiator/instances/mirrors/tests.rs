@@ -149,10 +149,10 @@ fn min_ready_seconds_count_from_when_this_version_became_available() {
 fn a_member_that_is_missing_or_closed_keeps_what_runs() {
     let everyone = json!({"parties": [{"selector": {}}]});
     let mut scene = Scene::new(everyone, mirror(&version(0, 1), json!({})));
-    scene.fleet.0.get_mut("bob").unwrap().source_namespaces = Some(Vec::new());
+    scene.fleet.get_mut("bob").unwrap().source_namespaces = Some(Vec::new());
     assert_eq!(scene.writes(), "carol gets 2");
     assert_eq!(scene.plan().0.record.get("bob").unwrap().hold().unwrap().reason, Some(Reason::PolicyDenied));
-    scene.fleet.0.remove("bob");
+    scene.fleet.remove("bob");
     assert_eq!(scene.writes(), "carol gets 2");
     scene.spec = json!({"parties": [{"cluster": "carol"}]});
     assert_eq!(scene.writes(), "remove bob, carol gets 2");
@@ -181,7 +181,7 @@ fn a_mirror_keeps_its_protocol_until_its_content_changes_or_its_member_cannot_re
     ];
     for (index, (protocol, revision, capabilities, reach, expected)) in cases.into_iter().enumerate() {
         let mut scene = Scene::new(json!({}), mirror(&version(0, revision).under_protocol(protocol), json!({})));
-        let bob = scene.fleet.0.get_mut("bob").unwrap();
+        let bob = scene.fleet.get_mut("bob").unwrap();
         bob.capabilities = capabilities;
         bob.reach = reach;
         let written = scene.plan().1.get("bob").and_then(MirrorWrite::spec).cloned();

@@ -13,7 +13,7 @@ mod writer;
 
 pub use self::{
     overall::{Outcome, describe, report},
-    pacing::{StatusPacing, Throttle, When},
+    pacing::{SETTLE, StatusPacing, Throttle, When},
     rows::{Rows, rows},
     writer::StatusWriter,
 };

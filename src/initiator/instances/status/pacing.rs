@@ -10,7 +10,7 @@ use crate::api::{InstanceDeploymentStatus, Phase, StageState};
 /// The least time between two writes of details.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Members tend to report together, so the first report waits this long for the others.
-const SETTLE: Duration = Duration::from_millis(250);
+pub const SETTLE: Duration = Duration::from_millis(250);
 /// After this many changes of phase, with no edit and no [`CALM`] between them, the next ones count as details.
 const MAX_FLAPS: u8 = 5;
 const CALM: Duration = Duration::from_secs(3);
@@ -138,6 +138,11 @@ impl StatusPacing {
             self.flaps = self.flaps.saturating_add(1);
         }
         self.throttle.record_write(now);
+    }
+
+    /// The reports that this run finds have been gathered since then, which counts as their time to settle.
+    pub fn record_stale_since(&mut self, since: Instant) {
+        self.throttle.stale_since.get_or_insert(since);
     }
 
     pub fn record_no_change(&mut self) {

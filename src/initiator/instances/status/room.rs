@@ -23,25 +23,26 @@ const CUTS: [fn(&mut PartyReport); 5] = [
 /// another's row. If the rows are too many for that, the last ones lose their addresses, then all keep only one image,
 /// and then the last ones are left out.
 pub fn fit(mut rows: Vec<PartyRow>) -> Vec<PartyRow> {
-    if total_size(&rows) <= ROOM {
+    let mut sizes: Vec<_> = rows.iter().map(size).collect();
+    if sizes.iter().sum::<usize>() <= ROOM {
         return rows;
     }
     let share = (ROOM / rows.len()).max(LEAST_SHARE);
-    for row in &mut rows {
+    for (row, bytes) in rows.iter_mut().zip(&mut sizes) {
         for cut in CUTS {
-            if size(row) > share {
+            if *bytes > share {
                 cut(&mut row.report);
+                *bytes = size(row);
             }
         }
     }
-    let mut used = total_size(&rows);
-    for row in rows.iter_mut().rev() {
+    let mut used: usize = sizes.iter().sum();
+    for (row, bytes) in rows.iter_mut().zip(sizes).rev() {
         if used <= ROOM {
             break;
         }
-        used -= size(row);
         drop_addresses(&mut row.report);
-        used += size(row);
+        used = used - bytes + size(row);
     }
     if used <= ROOM {
         return rows;
@@ -70,11 +71,8 @@ fn keep_first_image(report: &mut PartyReport) {
     report.images.truncate(1);
 }
 
-fn total_size(rows: &[PartyRow]) -> usize {
-    rows.iter().map(size).sum()
-}
-
 /// With the comma that follows it.
 fn size(row: &PartyRow) -> usize {
-    serde_json::to_vec(row).map_or(0, |json| json.len() + 1)
+    let mut json = Vec::with_capacity(LEAST_SHARE);
+    serde_json::to_writer(&mut json, row).map_or(0, |()| json.len() + 1)
 }

@@ -9,7 +9,9 @@ use std::{
 
 use super::{images, room, untrusted::without_control_characters};
 use crate::{
-    api::{InstanceMirrorStatus, InstanceSummaryStatus, PROTOCOL, PartyReport, PartyRow, Peer, Phase, Reason},
+    api::{
+        InstanceMirrorStatus, InstanceSummaryStatus, PROTOCOL, PartyReport, PartyRow, Peer, Phase, PhaseCount, Reason,
+    },
     initiator::instances::mirrors::{Mirrors, current_report, is_tombstone, running},
     model::{Mirror, versions},
     problem::Problem,
@@ -44,7 +46,7 @@ pub fn rows(record: &Record, failed_writes: &BTreeMap<String, Problem>, mirrors:
         mirror: mirrors.get(cluster).map(Arc::as_ref),
         reach: reach_of(cluster),
     };
-    let mut rows = Rows::default();
+    let mut rows = Rows { parties: Vec::with_capacity(record.clusters().len()), ..Rows::default() };
     for cluster in record.placed() {
         let observed = observe(&cluster.name);
         for party in &cluster.parties {
@@ -303,11 +305,17 @@ impl Rows {
     /// Puts as many rows as fit into `summary`, the worst first.
     pub fn fill(self, summary: &mut InstanceSummaryStatus) {
         summary.versions = versions::tally(self.parties.iter().map(|row| &row.report));
-        let mut rows: Vec<_> = self.parties.into_iter().chain(self.kept).chain(self.leaving).collect();
-        rows.sort_by_key(|row| Reverse(row.report.phase.severity()));
-        let total = rows.len();
+        let mut rows = self.parties;
+        rows.extend(self.kept.into_iter().chain(self.leaving));
+        rows.sort_by_cached_key(|row| Reverse(row.report.phase.severity()));
+        let phases: Vec<_> = rows.iter().map(|row| row.report.phase).collect();
         summary.parties = room::fit(rows);
-        summary.omitted_parties = i32::try_from(total - summary.parties.len()).unwrap_or(i32::MAX);
+        let omitted = phases.get(summary.parties.len()..).unwrap_or_default();
+        let count = |parties: &[Phase]| i32::try_from(parties.len()).unwrap_or(i32::MAX);
+        summary.omitted_parties = count(omitted);
+        for alike in omitted.chunk_by(|one, next| one == next) {
+            summary.omitted_by_phase.push(PhaseCount { phase: alike[0], parties: count(alike) });
+        }
     }
 }
 

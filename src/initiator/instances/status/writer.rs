@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+
 use super::{overall::Report, pacing::StatusChange};
 use crate::{
     api::{
@@ -16,8 +18,8 @@ use crate::{
         events,
         failure::{Failure, found},
         path::Path,
-        rest::Rest,
-        store::{Key, Store},
+        rest::{Rest, Write},
+        store::{Cached, Key, Store},
         stored::{Meta, new_meta},
         writer::Writer,
     },
@@ -82,7 +84,7 @@ impl StatusWriter {
         let written = match stored.as_deref() {
             None => writer.create(&instance.namespace, &new_summary(instance, status)).await,
             Some(stored) if is_owned_by(stored, instance) => {
-                self.summary_echoes.expect(&stored.meta, status, writer.set_embedded_status(&stored.meta, status)).await
+                self.summary_echoes.expect(&stored.meta, status, self.update_summary(&stored.meta, status)).await
             }
             // That a deleted instance's summary has no owner is all that tells of `--cascade=orphan` later.
             Some(stored) if stored.meta.owner_references.is_empty() && self.is_going(instance).await? => {
@@ -100,6 +102,30 @@ impl StatusWriter {
             let _ = writer.refresh(&instance.key()).await;
         }
         written.map(drop)
+    }
+
+    /// A summary can have a thousand rows. An update that ends the tracking of its fields' owners costs the API server
+    /// less than a patch, and the rows are not asked back, since we know them.
+    async fn update_summary(&self, stored: &Meta, status: &InstanceSummaryStatus) -> Result<Arc<Summary>, Failure> {
+        let metadata = ObjectMeta {
+            name: Some(stored.name.clone()),
+            uid: Some(stored.uid.clone()),
+            resource_version: Some(stored.resource_version.clone()),
+            labels: Some(stored.labels.to_map()),
+            annotations: Some(stored.annotations.to_map()),
+            finalizers: Some(stored.finalizers.clone()),
+            owner_references: Some(stored.owner_references.clone()),
+            managed_fields: Some(vec![ManagedFieldsEntry::default()]),
+            ..ObjectMeta::default()
+        };
+        let summary = InstanceSummary { metadata, status: Some(status.clone()), ..InstanceSummary::default() };
+        let path = Path::within::<InstanceSummary>(&stored.namespace).join(&stored.name);
+        match self.rest.metadata_only().write(Write::Replace, &path, &summary).await {
+            Err(failure) if failure.is_conflict() => self.summary_writer().set_embedded_status(stored, status).await,
+            answer => {
+                self.summaries.keep_as(&answer?, |json| Summary { status: summary.status, ..Summary::read(json) })
+            }
+        }
     }
 
     /// The server is asked, since the cache of instances may be behind that of summaries.
@@ -138,7 +164,7 @@ fn shows_a_dropped_party(stored: Option<&Summary>, report: &Report) -> bool {
     }
     let Some(shown) = stored.and_then(|stored| stored.status.as_ref()) else { return false };
     let dropped: BTreeSet<_> = in_phase(&report.summary.parties, Phase::Terminating).collect();
-    in_phase(&shown.parties, Phase::Available).any(|party| dropped.contains(&party))
+    !dropped.is_empty() && in_phase(&shown.parties, Phase::Available).any(|party| dropped.contains(&party))
 }
 
 fn is_stale(stored: Option<&Summary>, instance: &Meta, wanted: &InstanceSummaryStatus) -> bool {

@@ -89,6 +89,8 @@ fn two_thousand_long_failing_rows_fit_and_the_rest_are_counted() {
     let summary = summary([well()].into_iter().chain(vec![party; 1999]));
     assert!(serde_json::to_vec(&summary).unwrap().len() < 250 * 1024);
     assert_eq!(summary.parties.len() + usize::try_from(summary.omitted_parties).unwrap(), 2000);
+    let failed = PhaseCount { phase: Phase::Failed, parties: summary.omitted_parties - 1 };
+    assert_eq!(summary.omitted_by_phase, [failed, PhaseCount { phase: Phase::Available, parties: 1 }]);
     assert!(summary.parties.len() > 500, "{}", summary.parties.len());
     let names_its_cause =
         |row: &PartyRow| row.report.reason == Some(Reason::Invalid) && row.report.message.starts_with("\"é");
