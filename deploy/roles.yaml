@@ -25,6 +25,22 @@ rules:
   resources: [poddisruptionbudgets]
   verbs: [get, create, update, patch, delete]
 ---
+# For a policy that makes its cluster a regional initiator. It lets the initiator above place work on this cluster's
+# members, and run nothing here.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fedsync-region
+  labels:
+    app.kubernetes.io/name: fedsync
+rules:
+- apiGroups: [fedsync.io]
+  resources: [instancedeployments]
+  verbs: [get, create, update, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [get, create, update, patch, delete]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

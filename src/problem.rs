@@ -29,10 +29,27 @@ impl Problem {
         Self::new(Phase::Progressing, Reason::Retrying, format!("{what}: {failure}"))
     }
 
-    /// Makes this the party's state. Its figures stay.
+    /// Makes this the party's state. Its replicas stay.
     pub fn mark(&self, party: &mut PartyReport) {
         party.phase = self.phase;
         party.reason = self.reason;
         party.message.clone_from(&self.message);
+        party.running_phase = None;
+        // They have been counted for another version than this is about.
+        if let Some(leaves) = &mut party.leaves {
+            leaves.available = 0;
+        }
+    }
+
+    /// As [`Self::mark`], for a change that is held back from a party. If what it runs is not well, it still says so.
+    pub fn mark_over_running(&self, party: &mut PartyReport) {
+        if party.phase == Phase::Available {
+            return self.mark(party);
+        }
+        let running_phase = party.running_phase.unwrap_or(party.phase);
+        let message = format!("{}; what runs is {}: {}", self.message, party.phase, party.message);
+        self.mark(party);
+        party.running_phase = Some(running_phase);
+        party.message = message;
     }
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    CountOrShare, Dependency, Init, Interval, Party, Phase, Propagated, PropagatedKind, Schedule, Stage, StageStatus,
-    Workload,
+    CountOrShare, Dependency, Init, Interval, Leaves, Party, Phase, Propagated, PropagatedKind, Schedule, Stage,
+    StageStatus, UpstreamStatus, Workload,
     schema::{is_default, rule},
 };
 
@@ -41,6 +41,7 @@ use super::{
     printcolumn = r#"{"name":"Parties","type":"integer","jsonPath":".status.totalParties"}"#,
     printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".status.revision"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Leaves","type":"string","priority":1,"jsonPath":".status.leafTally"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -311,6 +312,16 @@ pub struct InstanceDeploymentStatus {
     /// How many parties there are.
     #[serde(default)]
     pub total_parties: i32,
+    /// The clusters that run it in the end. It is set if the parties are regional initiators, or if another initiator
+    /// has sent the instance here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaves: Option<Box<Leaves>>,
+    /// The leaves of all regions, for people: `997/1000, 1 failing, 2 unknown`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub leaf_tally: String,
+    /// If another initiator has sent the instance here: what else that one must know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<Box<UpstreamStatus>>,
     /// The last revision that was Available on every reachable cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_available_revision: Option<i64>,

@@ -17,6 +17,8 @@ pub const ROLE: &str = "fedsync.io/role";
 pub const MAIN_ROLE: &str = "main";
 /// Label: `true` lets instances propagate this ConfigMap or Secret, and those of other namespaces depend on this instance.
 pub const SHARE: &str = "fedsync.io/share";
+/// Label on a propagated ConfigMap or Secret: `true` gives its copies [`SHARE`], so that a region can propagate them in turn.
+pub(crate) const PASS_ON: &str = "fedsync.io/pass-on";
 /// Label on an outbox namespace, and on the binding by which pieces are fetched: the member that it serves.
 pub const MEMBER: &str = "fedsync.io/member";
 /// Label on mirrors, companion Secrets, pieces and their namespaces: [`OUTBOX`] or [`INBOX`].

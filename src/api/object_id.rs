@@ -51,6 +51,11 @@ impl ObjectId {
         (self.group(), &self.kind)
     }
 
+    /// Whether it is an InstanceDeployment, which makes its member a regional initiator.
+    pub(crate) fn is_instance(&self) -> bool {
+        self.group_kind() == ("fedsync.io", "InstanceDeployment")
+    }
+
     /// Whether both name one stored object, whatever the version that it is read through.
     pub fn is_same(&self, other: &Self) -> bool {
         self.name == other.name && self.namespace == other.namespace && self.group_kind() == other.group_kind()

@@ -216,6 +216,13 @@ pub enum Reason {
     LookupForbidden,
     /// The member takes changes only in the windows of its policy, and none is open. The message says when the next opens.
     AwaitingWindow,
+    /// An instance that was sent to a regional initiator is stalled there, or has leaves that fail.
+    RegionFailing,
+    /// A regional initiator answers, and some of its leaves are silent.
+    LeavesUnknown,
+    /// An instance that was sent to a regional initiator waits there: at a gate, for an approval, a window or a
+    /// dependency, or because it is suspended.
+    AwaitingRegion,
     /// A word from a newer release.
     #[serde(other)]
     Other,

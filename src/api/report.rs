@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, Reason, schema::is_default};
+use super::{Leaves, Phase, Reason, schema::is_default};
 
 /// The member's report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +67,9 @@ pub struct PartyReport {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 1024))]
     pub message: String,
+    /// While a change is held back from the party: the phase of what it runs meanwhile, unless that is Available.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_phase: Option<Phase>,
     /// The replicas that the workload wants on the member.
     #[serde(default)]
     #[schemars(range(min = 0, max = 2147483647))]
@@ -106,6 +109,9 @@ pub struct PartyReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 5))]
     pub causes: Vec<Cause>,
+    /// If the member is a regional initiator: the clusters to which it sends the instances among the manifests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaves: Option<Box<Leaves>>,
 }
 
 impl PartyReport {
@@ -120,6 +126,11 @@ impl PartyReport {
     pub(crate) const MAX_IMAGE: usize = 255;
     /// In bytes.
     pub(crate) const MAX_CHART: usize = 128;
+
+    /// Whether nothing is known of the party. A region with one silent leaf is `Unknown` too, but tells of the others.
+    pub(crate) fn is_silent(&self) -> bool {
+        self.phase == Phase::Unknown && self.reason != Some(Reason::LeavesUnknown)
+    }
 }
 
 /// A pod that serves.

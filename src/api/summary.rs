@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PartyReport, Phase, Reason, StageStatus, schema::is_default};
+use super::{Leaves, PartyReport, Phase, Reason, StageStatus, schema::is_default};
 
 /// A summary has no spec.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +29,8 @@ use super::{PartyReport, Phase, Reason, StageStatus, schema::is_default};
     printcolumn = r#"{"name":"Reason","type":"string","priority":1,"jsonPath":".status.reason"}"#,
     printcolumn = r#"{"name":"Revision","type":"integer","priority":1,"jsonPath":".status.revision"}"#,
     printcolumn = r#"{"name":"Versions","type":"string","priority":1,"jsonPath":".status.versions"}"#,
-    printcolumn = r#"{"name":"Stage","type":"string","priority":1,"jsonPath":".status.stages[?(@.state!=\"Complete\")].name"}"#
+    printcolumn = r#"{"name":"Stage","type":"string","priority":1,"jsonPath":".status.stages[?(@.state!=\"Complete\")].name"}"#,
+    printcolumn = r#"{"name":"Leaves","type":"string","priority":1,"jsonPath":".status.leafTally"}"#
 )]
 pub struct InstanceSummarySpec {}
 
@@ -58,6 +59,12 @@ pub struct InstanceSummaryStatus {
     /// How many parties there are. Those being removed do not count.
     #[serde(default)]
     pub total_parties: i32,
+    /// If the parties are regional initiators: the sum of their leaves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaves: Option<Box<Leaves>>,
+    /// The leaves of all regions, for people: `997/1000, 1 failing, 2 unknown`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub leaf_tally: String,
     /// The charts or images that the parties run, for people: `web:2`, or with counts `web:1 (998), web:2 (2)`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub versions: String,
@@ -99,9 +106,4 @@ pub struct PartyRow {
     /// Its state.
     #[serde(flatten)]
     pub report: PartyReport,
-}
-
-impl PartyRow {
-    /// In the message of a party that is held back, this comes before the phase of what it runs, unless that is well.
-    pub(crate) const WHAT_RUNS_IS: &str = "; what runs is ";
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Value, json};
 
+use super::output;
 use crate::{
     api::{
         InstanceDeployment, InstanceDeploymentSpec, InstanceDeploymentStatus, InstanceSummary, InstanceSummaryStatus,
@@ -149,12 +150,22 @@ pub async fn edit(
             Err(failure) if failure.is_conflict() => {}
             written => {
                 let written = written.with_context(|| format!("cannot change instance {name:?}"))?;
+                warn_if_sent(&meta);
                 let generation = Meta::read(&String::from_utf8_lossy(&written)).generation;
                 return Ok(Edited { changed: true, suspended: spec.suspend, generation });
             }
         }
     }
     bail!("instance {name:?} keeps changing, so nothing was written: try again")
+}
+
+/// On a regional initiator, an edit of an instance that it was sent is drift like any other.
+fn warn_if_sent(instance: &Meta) {
+    if let Some(initiator) = instance.labels.get(labels::INITIATOR) {
+        output::note(&format!(
+            "The initiator {initiator:?} has sent this instance, and the fields that it sets are put back. Change it there."
+        ));
+    }
 }
 
 /// The top-level fields that differ, each with its new value, or with `None` if it is removed.

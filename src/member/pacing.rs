@@ -65,7 +65,8 @@ impl ReportPace {
     }
 }
 
-/// How long a changed report may wait for the next change. A change of a party's phase or reason never waits.
+/// How long a changed report may wait for the next change. A change of a party's phase or reason waits only if it is
+/// a region's.
 fn report_delay(written: Option<&InstanceMirrorStatus>, wanted: &InstanceMirrorStatus) -> Duration {
     let is_under_way = wanted.parties.iter().all(is_under_way);
     let of_this_version = written.filter(|written| written.digest == wanted.digest && written.serial == wanted.serial);
@@ -73,10 +74,21 @@ fn report_delay(written: Option<&InstanceMirrorStatus>, wanted: &InstanceMirrorS
         // A rollout that is over within a second is reported once.
         None if is_under_way => Duration::from_secs(1),
         None => Duration::ZERO,
+        Some(written) if is_minor_news_of_a_region(written, wanted) => Duration::from_secs(5),
         Some(written) if verdicts(written) != verdicts(wanted) => Duration::ZERO,
         Some(_) if is_under_way => Duration::from_secs(2),
         Some(_) => Duration::from_millis(250),
     }
+}
+
+/// Among hundreds of leaves one is always changing, and the initiator above must not pay for each. It hears at once only
+/// that the region has become worse, or that its rollout has ended. So a leaf that fails again soon costs it nothing.
+fn is_minor_news_of_a_region(written: &InstanceMirrorStatus, wanted: &InstanceMirrorStatus) -> bool {
+    let is_region = wanted.parties.iter().any(|party| party.leaves.is_some());
+    let is_worse = wanted.phase.severity() > written.phase.severity();
+    let was_rolling_out = matches!(written.phase, Phase::Pending | Phase::Progressing) && written.rolled_out.is_empty();
+    let has_rolled_out = was_rolling_out && wanted.phase != written.phase;
+    is_region && !is_worse && !has_rolled_out
 }
 
 fn is_under_way(party: &PartyReport) -> bool {

@@ -268,6 +268,7 @@ impl Reconciler {
         let (outbox, inbox, connection) = (&self.outbox, &self.inbox, &self.connection);
         match &mut findings {
             Some(findings) => {
+                findings.share = share;
                 findings.chart_caveat = chart.caveat(findings.target.spec);
                 findings.stopping = state.stopping.poll(&self.rest, findings, requeuer).await;
                 findings.causes = state.diagnosis.update(&self.rest, share, findings, requeuer).await;

@@ -31,6 +31,7 @@ pub fn object(id: &str, body: Value) -> MirrorObject {
         "Job" => "batch/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "InstanceDeployment" => "fedsync.io/v1alpha1",
         "Widget" => "example.com/v1",
         _ => "v1",
     };

@@ -89,7 +89,7 @@ impl Shared {
         }
     }
 
-    pub(super) fn metadata(&self) -> &ObjectMeta {
+    pub fn metadata(&self) -> &ObjectMeta {
         match self {
             Self::ConfigMap(config_map) => &config_map.metadata,
             Self::Secret(secret) => &secret.metadata,

@@ -24,6 +24,8 @@ const SERVER_SET: [&str; 9] = [
     "selfLink",
     "uid",
 ];
+/// The fields of an instance in which a null removes something, or is a value.
+const EDITS: [&str; 3] = ["values", "templatePatch", "patch"];
 const RESERVED_LABELS: [&str; 3] = [labels::INITIATOR, labels::INSTANCE, labels::ROLE];
 const RESERVED_ANNOTATIONS: [&str; 5] =
     [labels::OWNER, labels::APPLIED, labels::SHARED, LAST_APPLIED, "deployment.kubernetes.io/revision"];
@@ -57,7 +59,11 @@ pub fn unwrap_lists(mut object: Value, origin: String) -> Vec<(String, Value)> {
 /// Removes nulls, what an API server sets, and the labels and annotations that only a member may set. It removes the
 /// namespace if that is `namespace`, the instance's. Whether the object may go to another is for each member to say.
 pub fn clean(object: &mut Value, namespace: &str) -> Result<(), Refusal> {
-    tree::drop_nulls(object);
+    if ObjectId::of(object).is_instance() {
+        tree::drop_nulls_outside(object, &EDITS);
+    } else {
+        tree::drop_nulls(object);
+    }
     tree::as_map(object, "a manifest")?.remove("status");
     let id = ObjectId::of(object).relative_to(namespace);
     check_identity(&id)?;

@@ -67,7 +67,10 @@ fn copy(rules: Rules, original: &Shared, companions: &mut Companions) -> Result<
 
 fn copied_labels(rules: Rules, original: &Shared) -> BTreeMap<String, String> {
     let mut copied = original.metadata().labels.clone().unwrap_or_default();
-    copied.remove(labels::SHARE);
+    // This goes by the original alone, since all instances that deliver the object must agree on its copy.
+    if copied.get(labels::PASS_ON).is_none_or(|value| value != "true") {
+        copied.remove(labels::SHARE);
+    }
     if rules != Rules::First {
         copied.retain(|key, _| !TRACKING_LABELS.contains(&key.as_str()));
     }

@@ -26,6 +26,11 @@ pub fn annotate_workloads(
 ) -> Result<(), Refusal> {
     for draft in drafts.iter_mut().filter(|draft| draft.hook.is_none()) {
         let id = draft.id();
+        if id.is_instance()
+            && let Some(times) = restarted_at
+        {
+            pass_on_restart(&mut draft.manifest, times).map_err(|refusal| refusal.within(&id))?;
+        }
         let annotations_path = match id.group_kind() {
             ("apps", "Deployment" | "StatefulSet" | "DaemonSet") => "spec.template.metadata.annotations",
             ("", "Pod") if draft.purpose == Some(Purpose::Workload) => "metadata.annotations",
@@ -51,6 +56,17 @@ pub fn annotate_workloads(
             add_pod_hash(&mut draft.manifest).map_err(|refusal| refusal.within(&id))?;
         }
     }
+    Ok(())
+}
+
+/// An instance that goes to a regional initiator restarts its own pods. It may have a time of its own.
+fn pass_on_restart(instance: &mut Value, times: &str) -> Result<(), Refusal> {
+    let restarts = tree::map_at(tree::as_map(instance, "a manifest")?, "spec.restarts")?;
+    let all = match restarts.get("all").and_then(Value::as_str) {
+        Some(own) => format!("{own},{times}"),
+        None => times.to_owned(),
+    };
+    restarts.insert("all".to_owned(), all.into());
     Ok(())
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::ByteString;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{manifest, refusal::Refusal, tree};
-use crate::api::{ChartPatch, InstanceDeploymentSpec, ObjectId, labels, names};
+use crate::api::{ChartPatch, InstanceDeploymentSpec, ObjectId, Workload, labels, names};
 
 /// What an API server lets one Secret hold.
 const MAX_SECRET_BYTES: usize = 1024 * 1024;
@@ -70,8 +71,12 @@ fn take_data(secret: &mut Value) -> Result<SecretData, Refusal> {
     Ok(data)
 }
 
-/// Refuses a Secret that has data. One that has none loses its empty `data` and `stringData`.
+/// Refuses a Secret that has data, and an instance that holds one. A Secret that has none loses its empty `data` and
+/// `stringData`.
 pub fn refuse_inline_data(object: &mut Value) -> Result<(), Refusal> {
+    if ObjectId::of(object).is_instance() && holds_secret_data(&edits_and_manifests(&object["spec"])) {
+        return Err(inline_data_refusal().within(ObjectId::of(object)));
+    }
     if !manifest::is_secret(object) {
         return Ok(());
     }
@@ -79,6 +84,20 @@ pub fn refuse_inline_data(object: &mut Value) -> Result<(), Refusal> {
         Ok(data) if data.is_empty() => Ok(()),
         _ => Err(inline_data_refusal().within(ObjectId::of(object))),
     }
+}
+
+/// The parts of a nested instance's spec that could hold a Secret's data. No API server has checked that spec yet, so
+/// a mistake in one part must not hide the others.
+fn edits_and_manifests(written: &Value) -> InstanceDeploymentSpec {
+    fn items<T: DeserializeOwned>(list: &Value) -> Vec<T> {
+        list.as_array().into_iter().flatten().filter_map(|item| T::deserialize(item).ok()).collect()
+    }
+    let workload = Workload {
+        manifests: items(&written["manifests"]),
+        overrides: items(&written["overrides"]),
+        ..Workload::default()
+    };
+    InstanceDeploymentSpec { workload, parties: items(&written["parties"]), ..InstanceDeploymentSpec::default() }
 }
 
 pub fn inline_data_refusal() -> Refusal {

@@ -40,12 +40,25 @@ pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
 
 /// Removes the fields that are null. A list keeps its items, since their positions carry meaning.
 pub fn drop_nulls(value: &mut Value) {
+    drop_nulls_outside(value, &[]);
+}
+
+/// As [`drop_nulls`], but leaves alone what is inside the fields that have one of these `names`.
+pub fn drop_nulls_outside(value: &mut Value, names: &[&str]) {
     match value {
         Value::Object(map) => {
             map.retain(|_, field| !field.is_null());
-            map.values_mut().for_each(drop_nulls);
+            for (name, field) in map {
+                if !names.contains(&name.as_str()) {
+                    drop_nulls_outside(field, names);
+                }
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls_outside(item, names);
+            }
+        }
         _ => {}
     }
 }

@@ -73,6 +73,7 @@ mod pools_init;
 mod propagation;
 mod protocol_2;
 mod prune;
+mod regions;
 mod removal;
 mod rendered_objects;
 mod restores;

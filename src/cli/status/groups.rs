@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::shown::Party;
 use crate::{
-    api::PartyReport,
+    api::{Leaves, PartyReport},
     cli::grouping::{FEW_PARTIES, Grouping, MAX_VARIANTS, alike, break_up_small},
 };
 
@@ -25,7 +25,8 @@ pub fn groups(parties: &[Party], grouping: Grouping) -> Vec<Group<'_>> {
             let report = &row.report;
             let cause = report.causes.first().map(|cause| cause.reason);
             let lacks_replicas = report.available_replicas < report.replicas;
-            (&row.stage, &report.role, report.phase, report.reason, row.revision, cause, lacks_replicas)
+            let is_region = report.leaves.is_some();
+            (&row.stage, &report.role, report.phase, report.reason, row.revision, cause, lacks_replicas, is_region)
         });
         sets = break_up_small(states.into_iter().flat_map(by_version).flat_map(by_message));
     }
@@ -65,6 +66,12 @@ impl<'a> Group<'a> {
     /// The sum of one of their counts.
     pub fn sum(&self, count: impl Fn(&PartyReport) -> i32) -> i64 {
         self.parties.iter().map(|party| i64::from(count(&party.row.report))).sum()
+    }
+
+    /// The sum of their leaves, if they are regions.
+    pub fn leaves(&self) -> Option<Leaves> {
+        self.first.row.report.leaves.as_ref()?;
+        Some(self.parties.iter().filter_map(|party| party.row.report.leaves.as_deref()).cloned().sum())
     }
 
     /// What goes before the first party's words, where the others' differ.

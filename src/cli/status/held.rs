@@ -33,7 +33,8 @@ impl Notes {
         }
         self.gate = gate;
         for row in rows(observed) {
-            if let Some(reason @ (Reason::AwaitingApproval | Reason::AwaitingDependency | Reason::AwaitingWindow)) =
+            use Reason::{AwaitingApproval, AwaitingDependency, AwaitingRegion, AwaitingWindow};
+            if let Some(reason @ (AwaitingApproval | AwaitingDependency | AwaitingRegion | AwaitingWindow)) =
                 row.report.reason
                 && !self.reasons.contains(&reason)
             {
@@ -85,7 +86,7 @@ fn runs_its_count(PartyRow { cluster, report, .. }: &PartyRow, schedule: &Schedu
     let group = schedule.groups.iter().find(|group| group.role == report.role && group.clusters.contains(cluster));
     group.is_some_and(|group| group.share.or(group.replicas) == Some(report.replicas))
         && report.available_replicas >= report.replicas
-        && !report.message.contains(PartyRow::WHAT_RUNS_IS)
+        && report.running_phase.is_none()
 }
 
 #[cfg(test)]
@@ -129,7 +130,7 @@ mod tests {
             (json!({"phase": "Progressing", "reason": null}), false),
             (json!({"replicas": 5, "availableReplicas": 5}), false),
             (json!({"availableReplicas": 2}), false),
-            (json!({"message": "later; what runs is Progressing: 2 of its pods have yet to stop"}), false),
+            (json!({"runningPhase": "Progressing"}), false),
         ];
         for (change, wanted) in cases {
             assert_eq!(has_counts(&observed(&change), &|_| true), wanted, "{change}");

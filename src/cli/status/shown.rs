@@ -105,6 +105,9 @@ impl Shown {
 fn overrule(status: &mut InstanceSummaryStatus, observed: &Observed) {
     status.reason = None;
     status.stages.clear();
+    if let Some(leaves) = &mut status.leaves {
+        leaves.available = 0;
+    }
     if observed.instance.as_ref().is_some_and(|instance| instance.meta.is_deleting()) {
         status.phase = Phase::Terminating;
         status.message = "being removed".to_owned();
@@ -120,14 +123,16 @@ fn overrule(status: &mut InstanceSummaryStatus, observed: &Observed) {
 
 /// A party is also well if it serves in full, and only waits for its turn to change.
 pub fn is_well(row: &PartyRow) -> bool {
-    let PartyReport { phase, reason, message, replicas, available_replicas, .. } = &row.report;
+    let PartyReport { phase, reason, running_phase, replicas, available_replicas, .. } = &row.report;
     match phase {
-        Phase::Available => *reason != Some(Reason::PolicyDenied),
+        Phase::Available => {
+            !matches!(reason, Some(Reason::PolicyDenied | Reason::RegionFailing | Reason::LeavesUnknown))
+        }
         Phase::Pending => {
             is_orderly_wait(*reason)
                 && row.revision.is_some()
                 && available_replicas >= replicas
-                && !message.contains(PartyRow::WHAT_RUNS_IS)
+                && running_phase.is_none()
         }
         _ => false,
     }

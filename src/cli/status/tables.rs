@@ -5,10 +5,13 @@ use super::{
     shown::Shown,
     view::{revision_or_dash, with_role},
 };
-use crate::cli::{
-    grouping::Grouping,
-    page::{Footnotes, Page},
-    table::{Cell, Fit, Table},
+use crate::{
+    api::InstanceSummaryStatus,
+    cli::{
+        grouping::Grouping,
+        page::{Footnotes, Page},
+        table::{Cell, Fit, Table},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +43,7 @@ impl Tables {
             table.push([
                 self.name(instance),
                 Cell::phase(status.phase),
-                Cell::from(format!("{}/{}", status.available_parties, status.total_parties)),
+                Cell::from(available_parties(status)),
                 Cell::from(format!("{}/{}", instance.updated_parties(), status.total_parties)),
                 Cell::from(revision_or_dash(status.revision)),
                 Cell::from(if status.versions.is_empty() { "-" } else { &status.versions }),
@@ -70,12 +73,11 @@ impl Tables {
             }
             for group in groups(&instance.parties, self.grouping) {
                 let row = &group.first.row;
-                let (available, wanted) = (group.sum(|it| it.available_replicas), group.sum(|it| it.replicas));
                 table.push([
                     self.name(instance),
                     place_of(&group, &mut footnotes),
                     Cell::phase(row.report.phase),
-                    Cell::from(format!("{available}/{wanted}")),
+                    Cell::from(available_replicas(&group)),
                     Cell::from(revision_or_dash(row.revision)),
                     Cell::from(version_of(&group)),
                     Cell::from(message_of(&group)),
@@ -113,6 +115,22 @@ fn has_news_of_its_own(instance: &Shown) -> bool {
     // The summary's own message is cut sooner than a row's.
     let told = status.message.split_once(": ").map_or("", |(_, told)| told).trim_end_matches("...");
     instance.is_unwell() && !messages.any(|message| !told.is_empty() && message.contains(told))
+}
+
+fn available_parties(status: &InstanceSummaryStatus) -> String {
+    let parties = format!("{}/{}", status.available_parties, status.total_parties);
+    match &status.leaves {
+        Some(leaves) => format!("{parties} ({}/{} leaves)", leaves.available, leaves.total),
+        None => parties,
+    }
+}
+
+/// A region has no replicas of its own.
+fn available_replicas(group: &Group) -> String {
+    match group.leaves() {
+        Some(leaves) => format!("{}/{} leaves", leaves.available, leaves.total),
+        None => format!("{}/{}", group.sum(|it| it.available_replicas), group.sum(|it| it.replicas)),
+    }
 }
 
 fn place_of<'a>(group: &Group<'a>, footnotes: &mut Footnotes<'a>) -> Cell {

@@ -117,6 +117,7 @@ web    12 clusters [1]   Unknown   12/12      2          web:2     as on edge-00
     assert!(drawn.starts_with(wanted), "{drawn}");
 
     let mut broken_and_waiting = waiting();
+    broken_and_waiting["runningPhase"] = json!("Failed");
     broken_and_waiting["message"] = json!("later; what runs is Failed: the Job failed");
     let cases = [
         (json!({"phase": "Available"}), json!({}), false),
@@ -232,4 +233,31 @@ fn a_selector_that_matches_nothing_is_not_taken_for_an_empty_or_healthy_fleet() 
     let filter = Filter { clusters: Some([].into()), ..filter };
     let text = args.request("risk").as_text(&[large()], &filter, Page::default());
     assert!(text.starts_with("No member matches"), "{text}");
+}
+
+#[test]
+fn regions_are_drawn_with_their_leaves_and_each_cause_once() {
+    let causes =
+        json!([{"cluster": "north/edge-17", "phase": "Failed", "reason": "QuotaExceeded", "message": "no room"}]);
+    let eu = json!({
+        "phase": "Failed", "reason": "RegionFailing", "message": "it fails; edge-17: no room", "images": null,
+        "leaves": {"total": 500, "available": 497, "failing": 1, "unknown": 2, "causes": causes},
+    });
+    let us = json!({"images": null, "leaves": {"total": 500, "available": 500}});
+    let status = json!({
+        "revision": 2, "phase": "Failed", "totalParties": 2, "availableParties": 1, "parties": [row("eu", eu), row("us", us)],
+        "leaves": {"total": 1000, "available": 997, "failing": 1, "unknown": 2},
+    });
+    let instances = [observed("web", status)];
+    let expected = [
+        "risk/web  Failed  revision 2, 1/2 parties available",
+        "997/1000 leaves available, 1 failing, 2 unknown",
+        "├─ eu  Failed  revision 2, 497/500 leaves available, 1 failing, 2 unknown",
+        "│    RegionFailing: it fails",
+        "│    leaf north/edge-17 is Failed (QuotaExceeded): no room",
+        "└─ us  Available  revision 2, 500/500 leaves available",
+    ];
+    assert_eq!(draw("web", &instances, Some(80)), expected.join("\n"));
+    assert!(draw("", &instances, Some(80)).contains("1/2 (997/1000 leaves)"));
+    assert!(draw("--unhealthy", &instances, Some(80)).contains("497/500 leaves"));
 }

@@ -20,6 +20,7 @@ pub fn tree(instance: &Shown, grouping: Grouping, page: Page) -> String {
         title += &format!("  revision {revision}, {available_parties}/{total_parties} parties available");
     }
     let mut lines = vec![page.wrap("", "  ", &title)];
+    lines.extend(instance.status.leaves.as_ref().map(|leaves| page.paragraph(&leaves.to_string())));
     let wait = rollout::Wait::of(instance);
     if !message.is_empty() && wait.as_ref().is_none_or(|wait| !wait.repeats(message)) {
         lines.push(page.paragraph(&safe(message)));
@@ -71,6 +72,9 @@ fn counts(group: &Group) -> String {
     let (wanted, updated) = (group.sum(|party| party.replicas), group.sum(|party| party.updated_replicas));
     let available = group.sum(|party| party.available_replicas);
     let stage = group.first.row.stage.as_ref().map(|stage| safe(&format!("stage {stage},")) + " ").unwrap_or_default();
+    if let Some(leaves) = group.leaves() {
+        return format!("{stage}revision {revision}, {leaves}");
+    }
     let counts = format!("{stage}revision {revision}, {available}/{wanted} replicas available");
     if updated == wanted { counts } else { format!("{counts}, {updated} updated") }
 }

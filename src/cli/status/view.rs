@@ -2,7 +2,7 @@
 //! printed.
 
 use crate::{
-    api::{Cause, Endpoint, PartyReport, PartyRow, labels},
+    api::{Cause, Endpoint, LeafCause, PartyReport, PartyRow, labels},
     runtime::text,
 };
 
@@ -58,13 +58,27 @@ pub fn reason_and_causes(report: &PartyReport) -> Vec<String> {
             lines.push(format!("{LOG_MARK}{line}"));
         }
     }
+    lines.extend(leaf_causes(report).iter().map(leaf));
     lines
 }
 
-/// A member ends its message with the first cause. Here that cause gets a line of its own, and is not said twice.
-fn message_without_cause(report: &PartyReport) -> &str {
-    let Some(Cause { object, message, .. }) = report.causes.first() else { return &report.message };
-    report.message.strip_suffix(&format!("; {object}: {message}")).unwrap_or(&report.message)
+pub fn leaf_causes(report: &PartyReport) -> &[LeafCause] {
+    report.leaves.as_ref().map_or(&[], |leaves| &leaves.causes)
+}
+
+pub fn leaf(LeafCause { cluster, phase, reason, message }: &LeafCause) -> String {
+    let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    safe(&format!("leaf {cluster} is {phase}{reason}: {message}"))
+}
+
+/// A member ends its message with the first cause, and a region with its worst leaf's. Here those get lines of their own,
+/// and are not said twice.
+pub fn message_without_cause(report: &PartyReport) -> &str {
+    let own = report.causes.first().map(|cause| (cause.object.as_str(), &cause.message));
+    let of_leaves =
+        leaf_causes(report).iter().filter_map(|cause| Some((cause.cluster.rsplit('/').next()?, &cause.message)));
+    let mut endings = own.into_iter().chain(of_leaves).map(|(name, message)| format!("; {name}: {message}"));
+    endings.find_map(|ending| report.message.strip_suffix(&ending)).unwrap_or(&report.message)
 }
 
 fn endpoint(Endpoint { kind, name, address, port }: &Endpoint) -> String {

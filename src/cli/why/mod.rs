@@ -64,6 +64,7 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
         dependencies,
     };
     let mut lines = vec![format!("{}/{name} is {}", instance.meta.namespace, summary.phase)];
+    lines.extend(summary.leaves.as_ref().map(|leaves| format!("  {leaves}")));
     if !summary.message.is_empty() && !is_repeated(&summary.message, &summary.parties, args.cluster.as_deref()) {
         lines.push(format!("  {}", summary.message));
     }

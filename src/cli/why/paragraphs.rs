@@ -1,10 +1,11 @@
 //! Prints what is said of each cluster, and says it once for many of which it is the same.
 
 use crate::{
-    api::{PartyRow, labels},
+    api::{Leaves, PartyRow, labels},
     cli::{
         grouping::{FEW_PARTIES, Grouping, MAX_VARIANTS, alike, break_up_small},
         page::Page,
+        status::view,
     },
     runtime::text,
 };
@@ -54,6 +55,12 @@ fn lines_of_set(set: &[&Paragraph], page: Page) -> Vec<String> {
         let is_same_for_all = set.iter().all(|paragraph| paragraph.message() == first.message());
         let attribution = if is_same_for_all { String::new() } else { format!("as on {}: ", first.cluster) };
         lines.push(format!("  {attribution}{}", state(row)));
+        let of_regions = set.iter().filter_map(|paragraph| paragraph.row?.report.leaves.as_deref());
+        if row.report.leaves.is_some() {
+            lines.push(format!("  {}", of_regions.cloned().sum::<Leaves>()));
+        }
+        lines
+            .extend(view::leaf_causes(&row.report).iter().map(|cause| format!("  {attribution}{}", view::leaf(cause))));
     }
     lines
 }
@@ -66,7 +73,9 @@ impl Paragraph<'_> {
 
 pub fn state(row: &PartyRow) -> String {
     let reason = row.report.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let message = if row.report.message.is_empty() { String::new() } else { format!(": {}", row.report.message) };
+    // A region's causes follow on lines of their own.
+    let told = if row.report.leaves.is_some() { view::message_without_cause(&row.report) } else { &row.report.message };
+    let message = if told.is_empty() { String::new() } else { format!(": {told}") };
     text::line(&format!("it is {}{reason}{message}", row.report.phase), 2048)
 }
 

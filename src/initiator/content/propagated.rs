@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    api::{InstanceDeploymentSpec, Propagated, PropagatedKind, Reason, labels},
+    api::{InstanceDeploymentSpec, ObservedInput, Propagated, PropagatedKind, Reason, labels},
     problem::Problem,
     render::Shared,
     runtime::store::{Key, Store},
@@ -26,6 +26,16 @@ impl PropagatedObjects {
         Ok(objects)
     }
 
+    /// Which delivery the cache has of each object that the spec names.
+    pub fn observe(&self, spec: &InstanceDeploymentSpec, namespace: &str) -> Vec<ObservedInput> {
+        let named = spec.workload.propagate.iter().cloned().chain(spec.objects_read());
+        let observed = named.map(|wanted| {
+            let version = self.get(&wanted, namespace).map(|object| version_of(&object));
+            ObservedInput { kind: wanted.kind, name: wanted.name, version }
+        });
+        observed.collect()
+    }
+
     fn get(&self, wanted: &Propagated, namespace: &str) -> Option<Arc<Shared>> {
         let store = match wanted.kind {
             PropagatedKind::ConfigMap => &self.config_maps,
@@ -33,6 +43,12 @@ impl PropagatedObjects {
         };
         store.get(&Key::new(namespace, &wanted.name))
     }
+}
+
+fn version_of(object: &Shared) -> String {
+    let metadata = object.metadata();
+    let applied = metadata.annotations.as_ref().and_then(|annotations| annotations.get(labels::APPLIED));
+    ObservedInput::version_of(metadata.uid.as_deref().unwrap_or_default(), applied.map(String::as_str))
 }
 
 fn missing(wanted: &Propagated, namespace: &str) -> Problem {

@@ -33,6 +33,7 @@ mod state;
 pub mod status;
 mod triggers;
 mod unstored;
+mod upstream;
 mod verified;
 pub mod versions;
 

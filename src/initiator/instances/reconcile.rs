@@ -21,9 +21,10 @@ use super::{
     shares::{ShareRenderer, ShareState},
     state::ReconcileState,
     status::{self, Outcome, Rows, StatusWriter, When},
+    upstream,
 };
 use crate::{
-    api::{InstanceDeploymentSpec, Reason, Schedule, Source},
+    api::{InstanceDeploymentSpec, Reason, Schedule, Source, UpstreamStatus},
     initiator::{content::InUse, fleet::FleetCache},
     model::Instance,
     problem::Problem,
@@ -136,6 +137,7 @@ impl InstanceLoop {
     ) -> Result<(), Failure> {
         let stages = state.unstored.stages(instance);
         let target = self.history.target(instance, spec, stages, &mut state.history, requeuer).await?;
+        let upstream = upstream::status(&instance.meta, spec, &self.shares.propagated, &self.outboxes);
         let deliverer = Deliverer {
             source: &self.source(&instance.meta.key()),
             fleet: &self.fleet.snapshot_for(&instance.meta.key()),
@@ -148,7 +150,7 @@ impl InstanceLoop {
         match delivery {
             Ok(delivery) => {
                 self.retain_renderings(&instance.meta, target.revision.number, &delivery, requeuer).await;
-                self.report(instance, &target, delivery, state, requeuer).await;
+                self.report(instance, &target, delivery, upstream, state, requeuer).await;
             }
             Err(problem) => self.hold_everything(instance, problem, outcome_of(&target), state, requeuer).await,
         }
@@ -160,6 +162,7 @@ impl InstanceLoop {
         instance: &Instance,
         target: &TargetRevision<'_>,
         delivery: Delivery,
+        upstream: Option<UpstreamStatus>,
         state: &mut ReconcileState,
         requeuer: &mut Requeuer<'_, Key>,
     ) {
@@ -179,6 +182,7 @@ impl InstanceLoop {
             failover: decision.failover,
             too_few_clusters: decision.too_few_clusters,
             skipped_hooks,
+            upstream,
             ..outcome_of(target)
         };
         self.publish(instance, &outcome, rows, state, requeuer).await;

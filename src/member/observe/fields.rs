@@ -37,9 +37,10 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether it comes from fedsync's write of a manifest. A patch of nothing but metadata, as for a release, is none.
+    /// Nor is the status that a regional initiator gives an instance which it was sent.
     pub fn is_ours(self) -> bool {
         let is_only_metadata = self.tree().as_object().is_none_or(|tree| tree.keys().all(|key| key == "f:metadata"));
-        self.manager() == labels::MANAGER && (self.is_apply() || !is_only_metadata)
+        self.manager() == labels::MANAGER && !self.is_of_subresource() && (self.is_apply() || !is_only_metadata)
     }
 }
 

@@ -37,6 +37,8 @@ pub enum State {
         rolled_out: bool,
     },
     Failed(Box<Problem>),
+    /// It is an instance, and is in this phase on its own members.
+    Relayed(Box<Problem>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

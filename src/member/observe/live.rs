@@ -8,6 +8,7 @@ use super::{
     endpoints,
     fields::{self, Entry},
     health::{self, Health, State},
+    instances,
     replica_sets::FailedDeployment,
     secrets::Digests,
     status::{self, Object},
@@ -109,7 +110,10 @@ impl Live {
         let applied_at = ours().filter_map(|entry| entry.0["time"].as_str()).max().unwrap_or_default();
         let is_secret = group_kind == ("", "Secret");
         let judged = Object { json: &object, applied_at };
-        let health = health::of(group_kind, &judged);
+        let health = match group_kind {
+            ("fedsync.io", "InstanceDeployment") => instances::state(&judged).into(),
+            _ => health::of(group_kind, &judged),
+        };
         let is_failed_deployment = group_kind == ("apps", "Deployment") && matches!(health.state, State::Failed(_));
         Self {
             marks: Marks::of(&meta),

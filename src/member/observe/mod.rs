@@ -7,6 +7,7 @@ pub mod ended_jobs;
 mod endpoints;
 pub mod fields;
 pub mod health;
+pub mod instances;
 pub mod kinds;
 pub mod live;
 pub mod objects;

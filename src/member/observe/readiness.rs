@@ -121,7 +121,7 @@ mod tests {
             State::Ready => "ready",
             State::Rolling(_) => "rolling",
             State::Unready { .. } => "unready",
-            State::Failed(_) => "failed",
+            State::Failed(_) | State::Relayed(_) => "failed",
         }
     }
 

@@ -83,3 +83,26 @@ fn polls_grow_further_apart_up_to_the_cap() {
         assert_eq!(next_poll_of_stopping_pods(start, start + waited), start + waited + pause);
     }
 }
+
+#[test]
+fn a_region_reports_at_once_only_that_it_is_worse_or_has_rolled_out() {
+    use Phase::{Available, Failed, PartialAvailable, Progressing, Unknown};
+    let region = |phase| {
+        let parties = vec![PartyReport { phase, leaves: Some(Box::default()), ..PartyReport::default() }];
+        InstanceMirrorStatus { phase, parties, ..InstanceMirrorStatus::default() }
+    };
+    let cases = [
+        (Progressing, Available, 0),
+        (Available, PartialAvailable, 0),
+        (Available, Progressing, 0),
+        (Unknown, Failed, 0),
+        (Progressing, Progressing, 5),
+        (Failed, Failed, 5),
+        (Unknown, Available, 5),
+    ];
+    for (was, is, seconds) in cases {
+        assert_eq!(report_delay(Some(&region(was)), &region(is)), SECOND * seconds, "{was} to {is}");
+    }
+    let relapsed = InstanceMirrorStatus { rolled_out: vec!["main".into()], ..region(Progressing) };
+    assert_eq!(report_delay(Some(&relapsed), &region(Available)), SECOND * 5);
+}

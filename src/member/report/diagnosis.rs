@@ -142,6 +142,10 @@ impl Symptoms {
 /// The objects about which there may be more to learn than their status says.
 fn unwell_objects<'a>(findings: &Findings<'a>) -> Vec<Unwell<'a>> {
     let unwell = findings.target.objects.iter().filter_map(|object| {
+        // An instance's status has its causes.
+        if object.id.is_instance() {
+            return None;
+        }
         let phase = findings.problem_of(object, Rollout::UnderWay)?.phase;
         let live = findings.live(&object.id).filter(|live| live.has_manifest(&object.hash))?;
         // A Deployment whose pods are refused says so in its status.

@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
+use super::region::SentInstance;
 use crate::{
-    api::{Cause, InstanceMirrorSpec, Inventory, InventoryEntry, ObjectId, Outcome, Phase, Reason},
+    api::{Cause, InstanceMirrorSpec, Inventory, InventoryEntry, ObjectId, Outcome, Phase, Reason, Share},
     member::{
         admit::{desired::Desired, target::Target},
         apply::plan::step::Plan,
@@ -33,6 +34,8 @@ pub struct Findings<'a> {
     pub stopping: BTreeSet<ObjectId>,
     /// What is wrong with each object, as far as it may be shared.
     pub causes: BTreeMap<ObjectId, Vec<Cause>>,
+    /// The policy's `share`.
+    pub share: &'a [Share],
     /// Why the init request has yet to be taken by every pod.
     pub init: Option<Problem>,
     /// What the initiator should know of how the chart was rendered.
@@ -49,7 +52,7 @@ pub enum Rollout {
 }
 
 impl<'a> Findings<'a> {
-    /// The findings that need no request. `stopping`, `causes`, `init` and `chart_caveat` start empty.
+    /// The findings that need no request. `stopping`, `causes`, `share`, `init` and `chart_caveat` start empty.
     pub fn new(
         target: &'a Target<'a>,
         accepted: Option<&'a InstanceMirrorSpec>,
@@ -66,6 +69,7 @@ impl<'a> Findings<'a> {
             pods,
             stopping: BTreeSet::new(),
             causes: BTreeMap::new(),
+            share: &[],
             init: None,
             chart_caveat: None,
         }
@@ -120,8 +124,21 @@ impl<'a> Findings<'a> {
         let Some(live) = self.live(id).filter(is_current) else {
             return Some(Problem::waiting(format!("{id} is not applied yet")));
         };
-        let problem = self.judge(object, live, rollout)?;
-        Some(Problem { message: format!("{id}: {}", problem.message), ..problem })
+        let judged = self.judge(object, live, rollout);
+        let problem = judged.map(|problem| Problem { message: format!("{id}: {}", problem.message), ..problem });
+        match self.sent_instance(object) {
+            Some(instance) => instance.problem(problem),
+            None => problem,
+        }
+    }
+
+    /// `None` for any other kind, and for an instance that has no status yet.
+    pub(super) fn sent_instance<'s>(&'s self, object: &'s Desired) -> Option<SentInstance<'s>> {
+        if !object.id.is_instance() {
+            return None;
+        }
+        let delivered = self.target.objects.iter().filter_map(|other| Some((other, self.live(&other.id)?)));
+        SentInstance::read(object, self.live(&object.id)?, delivered, self.share)
     }
 
     /// Only a success that was seen counts for a Job that is gone.
@@ -159,7 +176,7 @@ impl<'a> Findings<'a> {
                 Some(Problem { phase, reason: None, message: message.clone() })
             }
             State::Rolling(message) | State::Unready { message, .. } => Some(Problem::waiting(message)),
-            State::Failed(problem) => Some(Problem::clone(problem)),
+            State::Failed(problem) | State::Relayed(problem) => Some(Problem::clone(problem)),
         }
     }
 

@@ -5,6 +5,7 @@ mod examine;
 pub mod findings;
 mod logs;
 pub mod publish;
+mod region;
 mod rules;
 mod status;
 pub mod stopping;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{
-        ActivePod, InstanceMirrorSpec, InstanceMirrorStatus, ObjectId, PROTOCOL, PartyReport, PartyRow, Phase, Purpose,
+        ActivePod, InstanceMirrorSpec, InstanceMirrorStatus, Leaves, ObjectId, PROTOCOL, PartyReport, Phase, Purpose,
         Reason, labels,
     },
     member::{
@@ -116,6 +116,10 @@ fn status(subject: &Subject, findings: Option<&Findings>, held: Option<&Problem>
         if let Some(held) = held {
             mark_as_held(&mut party, held, findings);
         }
+        // An initiator of the first release would drop the field, and the report would never be as wanted.
+        if subject.protocol == PROTOCOL {
+            party.running_phase = None;
+        }
         party.role = text::line(role, 63);
         party.message = text::line(&party.message, PartyReport::MAX_MESSAGE);
         parties.push(party);
@@ -164,11 +168,11 @@ fn objects_of_role<'a>(target: &'a Target, role: &'a str) -> impl Iterator<Item 
 
 /// A wait for a window may last for days, and must not hide meanwhile that what runs is not well.
 fn mark_as_held(party: &mut PartyReport, held: &Problem, running: Option<&Findings>) {
-    let mut held = held.clone();
-    if held.reason == Some(Reason::AwaitingWindow) && running.is_some() && party.phase != Phase::Available {
-        held.message = format!("{}{}{}: {}", held.message, PartyRow::WHAT_RUNS_IS, party.phase, party.message);
+    if held.reason == Some(Reason::AwaitingWindow) && running.is_some() {
+        held.mark_over_running(party);
+    } else {
+        held.mark(party);
     }
-    held.mark(party);
 }
 
 fn has_volume_claims(findings: &Findings) -> bool {
@@ -177,7 +181,11 @@ fn has_volume_claims(findings: &Findings) -> bool {
             ["/spec/volumes", "/spec/template/spec/volumes"].into_iter().filter_map(|at| manifest.pointer(at));
         volumes.filter_map(Value::as_array).flatten().any(|volume| volume.get("persistentVolumeClaim").is_some())
     };
-    findings.target.objects.iter().any(|Desired { id, manifest, .. }| {
+    findings.target.objects.iter().any(|object @ Desired { id, manifest, .. }| {
+        if id.is_instance() {
+            // One that has yet to say may have some.
+            return findings.sent_instance(object).and_then(|instance| instance.has_volume_claims()).unwrap_or(true);
+        }
         id.group_kind() == ("", "PersistentVolumeClaim")
             || manifest.pointer("/spec/volumeClaimTemplates/0").is_some()
             || mounts_one(manifest)
@@ -227,6 +235,10 @@ fn party(findings: &Findings, role: &str, subject: &Subject) -> PartyReport {
         Some(problem) => problem.mark(&mut party),
         None => add_caveat(&mut party, findings, &counted),
     }
+    // An initiator of the first release would drop the field, and the report would never be as wanted.
+    if subject.protocol != PROTOCOL {
+        add_leaves(&mut party, findings, &objects, subject.party_before(role));
+    }
     if party.phase != Phase::Available {
         name_what_stays(&mut party, &findings.plan.awaiting_removal);
     }
@@ -235,6 +247,25 @@ fn party(findings: &Findings, role: &str, subject: &Subject) -> PartyReport {
         party.message = format!("{}; {}: {}", party.message.trim_end_matches('.'), cause.object, cause.message);
     }
     party
+}
+
+/// Adds up the leaves of the instances among `objects`. While none has a count, the number stays that of `before`, so
+/// that a total does not shrink when the member loses sight of an instance.
+fn add_leaves(party: &mut PartyReport, findings: &Findings, objects: &[&Desired], before: Option<&PartyReport>) {
+    if !objects.iter().any(|object| object.id.is_instance()) {
+        return;
+    }
+    let counted: Vec<_> = objects.iter().filter_map(|object| findings.sent_instance(object)?.leaves()).collect();
+    let leaves = match before.and_then(|before| before.leaves.as_deref()) {
+        _ if !counted.is_empty() => counted.into_iter().sum(),
+        Some(before) => Leaves { total: before.total, ..Leaves::default() },
+        None => return,
+    };
+    if party.phase == Phase::Available && party.reason.is_none() && (leaves.unknown > 0 || leaves.failing > 0) {
+        party.reason = Some(if leaves.failing > 0 { Reason::RegionFailing } else { Reason::LeavesUnknown });
+        party.message = format!("{leaves}, which the region's instance allows for");
+    }
+    party.leaves = Some(Box::new(leaves));
 }
 
 /// Puts the objects that wait for this party ahead of what it waits for itself, since a long message is cut at its end.

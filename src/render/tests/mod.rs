@@ -4,6 +4,7 @@ mod artifacts;
 mod generated;
 mod init;
 mod manifests;
+mod regions;
 mod reload;
 mod rules;
 mod tailor;

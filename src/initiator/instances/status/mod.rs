@@ -2,6 +2,7 @@
 //! when a change is written, and `writer` writes it.
 
 mod images;
+mod leaves;
 mod overall;
 mod pacing;
 mod room;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 
-use super::{rows::Rows, silence, stages};
+use super::{leaves, rows::Rows, silence, stages};
 use crate::{
     api::{
         ConditionType, InstanceDeploymentSpec, InstanceDeploymentStatus, InstanceSummaryStatus, PartyRow, Phase,
-        Reason, ReplicaMode, Schedule, StageStatus, labels, names,
+        Reason, ReplicaMode, Schedule, StageStatus, UpstreamStatus, labels, names,
     },
     model::Instance,
     problem::Problem,
@@ -46,6 +46,8 @@ pub struct Outcome {
     pub promoted: Option<String>,
     /// The chart's hooks that are not run.
     pub skipped_hooks: Vec<String>,
+    /// For an instance that another initiator has sent here.
+    pub upstream: Option<UpstreamStatus>,
 }
 
 pub struct Report {
@@ -88,6 +90,7 @@ pub fn report(instance: &Instance, outcome: &Outcome, mut rows: Rows, now: Times
     let maker = Conditions { before: &before.conditions, generation: Some(instance.meta.generation), now };
     let mut conditions = conditions_of(instance, outcome, &headline, &maker);
     conditions.extend(stages::conditions(&stages, &maker));
+    let (leaves, leaf_tally) = leaves::for_status(&rows.parties, &instance.meta);
     let status = InstanceDeploymentStatus {
         observed_generation: Some(instance.meta.generation),
         revision,
@@ -96,6 +99,9 @@ pub fn report(instance: &Instance, outcome: &Outcome, mut rows: Rows, now: Times
         selector: Some(format!("{}={}", labels::INSTANCE, names::label_value(&instance.meta.name))),
         available_parties: i32::try_from(rows.available()).unwrap_or(i32::MAX),
         total_parties: i32::try_from(rows.parties.len()).unwrap_or(i32::MAX),
+        leaves,
+        leaf_tally,
+        upstream: outcome.upstream.clone().map(Box::new),
         last_available_revision: last_ended.or(before.last_available_revision),
         rolled_back_revision: if headline.rolled_back.is_some() { revision } else { None },
         stages,
@@ -222,6 +228,10 @@ fn summary(
         stages: status.stages.clone(),
         ..InstanceSummaryStatus::default()
     };
+    if leaves::has_regions(&rows.parties) {
+        summary.leaves.clone_from(&status.leaves);
+        summary.leaf_tally.clone_from(&status.leaf_tally);
+    }
     let words =
         if headline.is_ready() { first_notice(&rows) } else { Some((headline.reason, headline.message.clone())) };
     if let Some((reason, message)) = words {

@@ -12,7 +12,7 @@ const LEAST_SHARE: usize = 320;
 
 /// What is cut from a row that is too long, the least useful first.
 const CUTS: [fn(&mut PartyReport); 5] = [
-    |report| report.causes.clear(),
+    drop_causes,
     |report| report.message = text::line(&report.message, 512),
     drop_addresses,
     |report| report.message = text::line(&report.message, 100),
@@ -58,6 +58,13 @@ pub fn fit(mut rows: Vec<PartyRow>) -> Vec<PartyRow> {
         fitting.push(row);
     }
     fitting
+}
+
+fn drop_causes(report: &mut PartyReport) {
+    report.causes.clear();
+    if let Some(leaves) = &mut report.leaves {
+        leaves.causes.clear();
+    }
 }
 
 fn drop_addresses(report: &mut PartyReport) {

@@ -126,12 +126,25 @@ impl ObservedCluster<'_> {
             images::take_from_mirror(party, sent);
         }
         let overruled = self.overruling_problem(reported.as_ref());
+        let is_current = reported.is_some() && self.tells_what_runs();
         let mut report = reported.unwrap_or_else(|| PartyReport { role: role.to_owned(), ..PartyReport::default() });
         if let Some(problem) = overruled {
-            problem.mark(&mut report);
+            if is_current && problem.phase != Phase::Failed {
+                problem.mark_over_running(&mut report);
+            } else {
+                problem.mark(&mut report);
+            }
             report.message = text::line(&report.message, PartyReport::MAX_MESSAGE);
         }
+        if *self.reach != Reach::Fresh || report.is_silent() {
+            report.leaves = report.leaves.map(|leaves| Box::new(leaves.all_unknown()));
+        }
         PartyRow { cluster: self.name.clone(), revision: self.revision(), stage: None, report }
+    }
+
+    /// Whether the member's report is about what its mirror holds, and can be believed.
+    fn tells_what_runs(&self) -> bool {
+        *self.reach == Reach::Fresh && self.current_report().is_some()
     }
 
     /// What the row says in place of the phase that the member has `reported` for its role, if anything.
@@ -147,18 +160,11 @@ impl ObservedCluster<'_> {
             }
             return Some(silence);
         }
-        let current = self.current_report();
         if let Some(hold) = self.hold {
-            return Some(match (current, reported) {
-                (Some(_), Some(PartyReport { phase, message, .. })) if *phase != Phase::Available => {
-                    let message = format!("{}{}{phase}: {message}", hold.message, PartyRow::WHAT_RUNS_IS);
-                    Problem { message, ..hold.clone() }
-                }
-                _ => hold.clone(),
-            });
+            return Some(hold.clone());
         }
         let awaiting = |message| Some(Problem::new(Phase::Pending, Reason::AwaitingMember, message));
-        match current {
+        match self.current_report() {
             _ if *self.reach == Reach::Never => awaiting("the member has sent no heartbeat yet"),
             Some(_) if reported.is_some() => None,
             // A member that cannot read the mirror cannot name its roles.

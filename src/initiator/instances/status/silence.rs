@@ -12,7 +12,7 @@ use crate::{
 /// the instance runs. Those that have stand-ins have no say as it is, and do not count.
 pub fn tolerated(rows: &Rows, limit: usize) -> BTreeSet<usize> {
     let parties = rows.parties.iter().enumerate().filter(|(position, _)| !rows.stood_in_for.contains(position));
-    let (silent, heard): (Vec<_>, Vec<_>) = parties.partition(|(_, row)| row.report.phase == Phase::Unknown);
+    let (silent, heard): (Vec<_>, Vec<_>) = parties.partition(|(_, row)| row.report.is_silent());
     let is_idle = |(_, row): &(usize, &PartyRow)| row.report.phase == Phase::Available && row.report.replicas == 0;
     let has_replicas = |(_, row): &(usize, &PartyRow)| row.report.replicas > 0;
     let only_the_silent_run_it = heard.is_empty() || (heard.iter().all(is_idle) && silent.iter().any(has_replicas));

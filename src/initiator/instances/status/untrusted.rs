@@ -1,6 +1,9 @@
 //! Makes a member's report safe to print.
 
-use crate::{api::PartyReport, runtime::text};
+use crate::{
+    api::{LeafCause, PartyReport},
+    runtime::text,
+};
 
 /// A member may be a stranger. The schema bounds its report's size, and this keeps it from writing to terminals.
 pub fn without_control_characters(reported: &PartyReport) -> PartyReport {
@@ -23,6 +26,10 @@ pub fn without_control_characters(reported: &PartyReport) -> PartyReport {
         clean(&mut cause.object);
         clean(&mut cause.message);
         cause.log = text::block(&cause.log, PartyReport::MAX_MESSAGE);
+    }
+    for cause in report.leaves.iter_mut().flat_map(|leaves| &mut leaves.causes) {
+        cause.cluster = text::line(&cause.cluster, LeafCause::MAX_CLUSTER);
+        cause.message = text::line(&cause.message, LeafCause::MAX_MESSAGE);
     }
     report
 }

@@ -20,7 +20,8 @@ use crate::{
             target::{Mode, Target},
         },
         observe::{
-            live::{Live, Owner},
+            instances,
+            live::{Live, Others, Owner},
             objects::Observed,
             secrets::Digests,
         },
@@ -138,12 +139,24 @@ pub fn check_owner(object: &Desired, live: &Live, owner: &Owner, may_adopt: bool
     match owner {
         Owner::Another(other) => Err(format!("{id} belongs to {other}")),
         Owner::Sibling if !object.is_shared() => Err(format!("{id} is propagated by another instance")),
+        Owner::Stranger if may_have_sent(live, object) => Err(format!(
+            "{id} exists and sends instances itself, so this one may have come back to where it is from: give it \
+             another name, or the link a namespacePrefix"
+        )),
         Owner::Stranger if live.deleting.is_none() && !may_adopt => {
             let remedy = "adopting it needs spec.adopt on the instance and spec.policy.adopt on the member";
             Err(format!("{id} exists and is not fedsync's: {remedy}"))
         }
         _ => Ok(()),
     }
+}
+
+/// An instance that has come round in a loop meets one that has more levels. Were that adopted, it would lose its
+/// manifests, and be removed with all that it has sent.
+fn may_have_sent(live: &Live, object: &Desired) -> bool {
+    let has_more_levels =
+        |others: &Others| instances::levels(&others.object.value()) > instances::levels(&object.manifest);
+    object.id.is_instance() && live.others.as_ref().is_some_and(has_more_levels)
 }
 
 /// A chart that makes up a password does so anew, unless it looks the old one up. Taking a release over must not be

@@ -278,6 +278,7 @@ impl Writer<'_, '_> {
             refusal = Refusal::Passing;
         }
         let (rule, line) = match self.scope(id) {
+            Scope::Namespace if id.is_instance() => (Overridable::ClusterRole, "clusterRole: fedsync-region"),
             Scope::Namespace => (Overridable::ClusterRole, "clusterRole: ROLE"),
             Scope::Cluster => (Overridable::ClusterResourcesRole, "clusterResourcesRole: ROLE"),
         };

@@ -13,7 +13,7 @@ fn verdict(group_kind: (&str, &str), spec: Value, mut status: Value) -> String {
         State::Ready => "ready".to_owned(),
         State::Rolling(_) => "rolling".to_owned(),
         State::Unready { rolled_out, .. } => if rolled_out { "degraded" } else { "unready" }.to_owned(),
-        State::Failed(problem) => problem.reason.unwrap().to_string(),
+        State::Failed(problem) | State::Relayed(problem) => problem.reason.unwrap().to_string(),
     }
 }
 

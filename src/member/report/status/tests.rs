@@ -1,3 +1,5 @@
+mod regions;
+
 use serde_json::{Value, json};
 
 use super::*;

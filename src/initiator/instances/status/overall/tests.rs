@@ -133,3 +133,20 @@ fn up_to_max_unknown_silent_parties_have_no_say_and_still_do_not_count() {
     assert_eq!(summary.message, "2 parties are Unknown, which spec.maxUnknown allows: edge-0, edge-2");
     assert_eq!(status.conditions[0].message, summary.message);
 }
+
+#[test]
+fn max_unknown_allows_for_a_silent_region_and_not_for_one_whose_leaves_are_silent() {
+    let instance = instance(json!({}), json!({"parties": [], "maxUnknown": 1}));
+    for (reason, phase) in [(Reason::MemberUnreachable, Available), (Reason::LeavesUnknown, Unknown)] {
+        let mut parties = vec![row("eu", Unknown, 0), row("us", Available, 0)];
+        parties[0].report.reason = Some(reason);
+        parties[0].report.leaves = serde_json::from_value(json!({"total": 3, "unknown": 3})).unwrap();
+        parties[1].report.leaves = serde_json::from_value(json!({"total": 2, "available": 2})).unwrap();
+        let Report { status, summary, .. } =
+            report(&instance, &at(1), Rows { parties, ..Rows::default() }, Timestamp::default());
+        assert_eq!((summary.phase, summary.leaf_tally.as_str()), (phase, "2/5, 3 unknown"));
+        assert_eq!(status.leaves, summary.leaves);
+    }
+    let plain = after(&Default::default(), at(1), &[Available]);
+    assert!(!json!([plain.status, plain.summary]).to_string().contains("lea"));
+}

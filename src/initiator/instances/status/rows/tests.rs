@@ -181,3 +181,29 @@ fn a_closed_gate_hides_no_outage() {
         assert!(row.report.message.starts_with("it waits"));
     }
 }
+
+#[test]
+fn a_regions_counts_are_shown_only_as_far_as_they_are_current() {
+    let causes = json!([{"cluster": "a\u{1b}[2J", "phase": "Unknown", "message": "silent\n"}]);
+    let leaves = json!({"total": 9, "available": 8, "unknown": 1, "causes": causes});
+    let region = json!({"role": "main", "phase": "Unknown", "reason": "LeavesUnknown", "leaves": leaves});
+    let waits = Problem::new(Phase::Pending, Reason::AwaitingRollout, "later");
+    let unrendered = Problem::failed(Reason::RenderFailed, "");
+    let cases = [
+        (Reach::Fresh, json!({}), None, "8/9, 1 unknown", None),
+        (Reach::Fresh, json!({"serial": 1}), None, "0/9, 1 unknown, 8 pending", None),
+        (Reach::Fresh, json!({}), Some(&waits), "0/9, 1 unknown, 8 pending", Some(Phase::Unknown)),
+        (Reach::Lost(None), json!({}), None, "0/9, 9 unknown", None),
+        (Reach::Lost(None), json!({}), Some(&waits), "0/9, 9 unknown", None),
+        (Reach::Lost(None), json!({}), Some(&unrendered), "0/9, 9 unknown", None),
+    ];
+    for (reach, mut report, held, tally, running_phase) in cases {
+        report["parties"] = json!([region]);
+        let causes = if reach == Reach::Fresh { vec![("a[2J", "silent")] } else { Vec::new() };
+        let held = held.map(|held| ("eu".to_owned(), held.clone())).into_iter().collect();
+        let row = rows_of(&[("eu".to_owned(), reach, report)], &held).parties.remove(0).report;
+        let leaves = row.leaves.unwrap();
+        assert_eq!((leaves.tally().as_str(), row.running_phase), (tally, running_phase));
+        assert_eq!(Vec::from_iter(leaves.causes.iter().map(|it| (it.cluster.as_str(), it.message.as_str()))), causes);
+    }
+}
