@@ -1,7 +1,7 @@
 //! fedsync against the relay, in the same run: single steps, and bursts of 500. The relay is the least that any
 //! syncer must do: a client that writes each Deployment to all three clusters by itself.
 
-use std::{slice, time::Duration};
+use std::{ops::Range, slice, time::Duration};
 
 use anyhow::Result;
 use fedsync::cli::output;
@@ -12,8 +12,9 @@ use crate::{
     steps::{Step, Via, keys},
 };
 
-/// The pause after a single step, so that the writes that follow it do not slow down the next one.
-const PAUSE: Duration = Duration::from_millis(300);
+/// The pause after a single step, so that the writes that follow it do not slow down the next one. It varies, so that the
+/// writes that come a second later fall into both kinds of step alike.
+const PAUSE_MILLISECONDS: Range<u64> = 150..350;
 
 pub async fn run(figures: &mut Figures) -> Result<()> {
     let fleet = Fleet::start(LinkToBob::Direct).await?;
@@ -31,15 +32,16 @@ async fn single_steps(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
         ("Update", Step::Update, 2.0),
         ("Delete", Step::Delete, 2.2),
     ];
+    let mut chance = fastrand::Rng::with_seed(1);
     for (name, step, target) in steps {
         fleet.settle().await?;
         let mut relay = Vec::new();
         let mut fedsync = Vec::new();
         for number in 0..50 {
             relay.push(fleet.time(Via::Relay, step, &keys("relay", number..number + 1)).await?);
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(Duration::from_millis(chance.u64(PAUSE_MILLISECONDS))).await;
             fedsync.push(fleet.time(Via::Fedsync, step, &keys("synced", number..number + 1)).await?);
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(Duration::from_millis(chance.u64(PAUSE_MILLISECONDS))).await;
         }
         let medians = Comparison { measured: median(fedsync), baseline: median(relay) };
         figures.add(Figure::ratio(format!("{name}, median of 50"), medians).at_most(target));

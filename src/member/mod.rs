@@ -16,6 +16,7 @@
 
 mod admit;
 mod apply;
+mod bulk;
 mod caches;
 mod charts;
 mod connection;

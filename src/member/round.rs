@@ -29,7 +29,7 @@ use super::{
     },
     pacing::{self, RepairPace, RepairTurn},
     pull::{companions, inbox::Inbox, mirrors::Mirrors, outbox::Outbox},
-    queue::Requeuer,
+    queue::{Requeuer, source_namespace},
     report::findings::Findings,
     router::Router,
     state::ApplyState,
@@ -81,7 +81,11 @@ impl Rounds<'_> {
         for delay in [plan.look_again, observer.look_again()].into_iter().flatten() {
             requeuer.again_in(delay);
         }
-        let steps = take_due_steps(&mut plan, memory, requeuer);
+        let mut steps = take_due_steps(&mut plan, memory, requeuer);
+        if target.is_tombstone() && self.puts_off_confirmation(mirrors.name, &steps, requeuer) {
+            steps.clear();
+            plan.wait_for(Problem::waiting("other instances are being removed first"));
+        }
 
         let written = async {
             let _round = (!steps.is_empty()).then(|| self.tenancy.begin_round(&target.identity));
@@ -103,6 +107,14 @@ impl Rounds<'_> {
             }
         };
         Round { observation, plan, needs_another }
+    }
+
+    /// Whether `steps` would only make sure of a removal, and other removals go first.
+    fn puts_off_confirmation(&self, mirror: &str, steps: &[Step], requeuer: &mut Requeuer) -> bool {
+        !steps.is_empty()
+            && steps.iter().all(|step| matches!(step, Step::Read(_) | Step::DeleteRecord))
+            && self.router.bulk_removals.is_under_way(source_namespace(mirror), Instant::now())
+            && requeuer.should_defer()
     }
 
     /// Brings `memory` up to date with what the watches and the earlier reports tell.

@@ -6,16 +6,18 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     admit::offer::Offer,
+    bulk::BulkRemovals,
     observe::{ended_jobs::EndedJobs, live::Live, pods::PodView},
     pull::{
         inbox::{Inbox, is_proposal},
         mirrors::Mirrors,
         outbox::Outbox,
     },
-    queue::{MirrorName, MirrorQueue},
+    queue::{MirrorName, MirrorQueue, source_namespace},
 };
 use crate::{
     api::{ObjectId, names},
@@ -32,6 +34,7 @@ pub struct Router {
     inbox: Arc<Inbox>,
     places: Mutex<Places>,
     pub ended_jobs: EndedJobs,
+    pub bulk_removals: BulkRemovals,
 }
 
 /// The namespaces that each mirror uses or asks for. A pod or a namespace does not name its mirror, so this finds it.
@@ -59,7 +62,15 @@ struct Place {
 impl Router {
     pub fn new(initiator: &str, queue: Arc<MirrorQueue>, outbox: Arc<Outbox>, inbox: Arc<Inbox>) -> Self {
         let initiator = initiator.to_owned();
-        Self { initiator, queue, outbox, inbox, places: Mutex::default(), ended_jobs: EndedJobs::default() }
+        Self {
+            initiator,
+            queue,
+            outbox,
+            inbox,
+            places: Mutex::default(),
+            ended_jobs: EndedJobs::default(),
+            bulk_removals: BulkRemovals::default(),
+        }
     }
 
     /// Lets the changes of a namespace, and of the instance's pods in it, find this mirror.
@@ -101,6 +112,9 @@ impl Router {
         let old = old.map(|offer| &offer.mirror);
         let new = new.map(|offer| &offer.mirror);
         if digest_of(old) != digest_of(new) {
+            if new.is_some_and(is_tombstone) {
+                self.bulk_removals.note_tombstone(source_namespace(&key.name), Instant::now());
+            }
             // A new version does not wait out the delay that the last one's failures have earned.
             self.queue.reset_and_add(MirrorName(key.name.clone()));
         } else if !self.outbox.echoes.is_echo(key, old, new) && !slot::only_announces(old, new) {
@@ -185,6 +199,10 @@ impl Router {
         let (initiator, mirror) = owner?.split_once('/')?;
         (initiator == self.initiator).then_some(mirror)
     }
+}
+
+fn is_tombstone(mirror: &Mirror) -> bool {
+    mirror.spec.as_ref().is_ok_and(|spec| spec.removal.is_some())
 }
 
 fn digest_of(mirror: Option<&Mirror>) -> Option<&str> {

@@ -40,6 +40,7 @@ pub struct Store<T> {
     contents: RwLock<Contents<T>>,
     limit: RwLock<Option<Usage>>,
     listeners: RwLock<Vec<Listener<T>>>,
+    event_listeners: RwLock<Vec<Listener<T>>>,
     pub(super) health: Arc<Signal<Health>>,
 }
 
@@ -61,6 +62,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             contents: RwLock::new(Contents::new()),
             limit: RwLock::default(),
             listeners: RwLock::default(),
+            event_listeners: RwLock::default(),
             health: Arc::default(),
         })
     }
@@ -90,6 +92,12 @@ impl<T: Send + Sync + 'static> Store<T> {
                 handle(&owner, key, old, new);
             }
         });
+    }
+
+    /// As [`Self::on_change`], for only the versions that a watch event brings, and before the other listeners. A watch
+    /// skips no version, as a list or an answer may, so nothing lies between the old value and the new one.
+    pub fn on_watch_event(&self, listener: impl Fn(&Key, Option<&T>, Option<&T>) + Send + Sync + 'static) {
+        self.event_listeners.write().push(Box::new(listener));
     }
 
     /// Past `limit` the watch fails, and the cache stays as it was: a part of a list would read as absence.
@@ -257,6 +265,11 @@ impl<T: Send + Sync + 'static> Store<T> {
         let is_past = self.contents.read().is_past(&key, header);
         let entry = if is_past { None } else { Some(self.entry(header, json)) };
         let change = self.contents.write().watch_applied(key, header, entry);
+        if let Some(Change { key, old, new }) = &change {
+            for listener in self.event_listeners.read().iter() {
+                listener(key, old.as_deref(), new.as_deref());
+            }
+        }
         self.notify(change);
         let usage = self.contents.read().entries.total_usage();
         self.check_limit(usage)

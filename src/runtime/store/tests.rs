@@ -46,6 +46,21 @@ fn a_late_event_does_not_undo_our_write() {
 }
 
 #[test]
+fn only_a_watch_event_counts_as_the_very_next_version() {
+    let (store, steps) = (Store::<Version>::new(), Arc::new(Mutex::new(Vec::new())));
+    let heard = steps.clone();
+    store.on_watch_event(move |_, old, new| heard.lock().push([old, new].map(|version| version.unwrap().0)));
+    relist(&store, &[("a", 1)], 1);
+    event(&store, "a", 2, true);
+    store.keep(object("a", 4).as_bytes()).unwrap();
+    for version in 3..=5 {
+        event(&store, "a", version, true);
+    }
+    relist(&store, &[("a", 8)], 8);
+    assert_eq!(*steps.lock(), [[1, 2], [4, 5]]);
+}
+
+#[test]
 fn a_late_answer_does_not_bring_back_what_the_watch_saw_deleted() {
     let store = Store::new();
     event(&store, "a", 5, true);

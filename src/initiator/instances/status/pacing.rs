@@ -11,6 +11,8 @@ use crate::api::{InstanceDeploymentStatus, Phase, StageState};
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Members tend to report together, so the first report waits this long for the others.
 pub const SETTLE: Duration = Duration::from_millis(250);
+/// Members report a rollout that is under way after a second. A new instance's first status waits for that.
+const FIRST_REPORTS: Duration = Duration::from_millis(1250);
 /// After this many changes of phase, with no edit and no [`CALM`] between them, the next ones count as details.
 const MAX_FLAPS: u8 = 5;
 const CALM: Duration = Duration::from_secs(3);
@@ -118,6 +120,10 @@ impl StatusPacing {
             return When::Now;
         }
         let urgency = change.urgency();
+        let is_first = urgency == Urgency::Routine && change.before.phase.is_none() && !change.is_deleting;
+        if is_first && let Some(delay) = self.throttle.delay_by(FIRST_REPORTS, now) {
+            return When::After(delay);
+        }
         // Most deletions are over in less time than this waits, and then need no write at all.
         let is_fresh_deletion = urgency == Urgency::Routine && change.is_deleting;
         if (urgency == Urgency::Detail || is_fresh_deletion || self.flaps >= MAX_FLAPS)
@@ -160,7 +166,11 @@ pub struct Throttle {
 impl Throttle {
     /// How much longer a change must wait. `None` if it may be written.
     pub fn delay(&mut self, now: Instant) -> Option<Duration> {
-        let settled_at = *self.stale_since.get_or_insert(now) + SETTLE;
+        self.delay_by(SETTLE, now)
+    }
+
+    fn delay_by(&mut self, settle: Duration, now: Instant) -> Option<Duration> {
+        let settled_at = *self.stale_since.get_or_insert(now) + settle;
         let due = self.written_at.map_or(settled_at, |written_at| settled_at.max(written_at + INTERVAL));
         (due > now).then(|| due - now)
     }
@@ -210,6 +220,16 @@ mod tests {
             let change = StatusChange { summary_phase: Some(shown), ..change(&before, &after) };
             assert_eq!(StatusPacing::default().decide(&change, Instant::now()), expected, "{was} to {is}");
         }
+    }
+
+    #[test]
+    fn a_first_status_waits_for_the_first_reports_unless_it_has_an_outcome() {
+        let (none, start, mut pacing) = (InstanceDeploymentStatus::default(), Instant::now(), StatusPacing::default());
+        let mut decide = |phase, now| pacing.decide(&change(&none, &status(1, phase)), now);
+        assert_eq!(decide(Progressing, start), When::After(FIRST_REPORTS));
+        assert_eq!(decide(Failed, start), When::Now);
+        assert_eq!(decide(Available, start), When::StatusNowSummaryIdle);
+        assert_eq!(decide(Progressing, start + FIRST_REPORTS), When::Idle);
     }
 
     #[test]
