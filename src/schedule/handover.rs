@@ -92,10 +92,14 @@ impl<'a> Gainers<'a> {
     }
 }
 
-/// The replicas in the party's mirror, less those that it was itself still gaining.
+/// The replicas in the party's mirror, less those that it is itself still gaining.
 fn worth_keeping(inputs: &Inputs, slot: &Slot) -> Option<i32> {
-    let grown_from = inputs.previous.group(slot.cluster, slot.role()).and_then(|group| group.grown_from);
-    Some(inputs.previous.replicas(slot.cluster, slot.role())?.min(grown_from.unwrap_or(i32::MAX)))
+    let given = inputs.previous.replicas(slot.cluster, slot.role())?;
+    match inputs.previous.group(slot.cluster, slot.role()).and_then(|group| group.grown_from) {
+        // A record that is behind the mirrors still tells of a gain that has ended.
+        Some(had) if !inputs.is_available(slot.cluster, slot.role()) => Some(given.min(had)),
+        _ => Some(given),
+    }
 }
 
 /// The replicas that the party had before the change that is under way.
@@ -114,5 +118,12 @@ fn had_before(inputs: &Inputs, slot: &Slot) -> i32 {
     if group.revision.is_none() && group.held_by == Some(Reason::Suspended) {
         return 0;
     }
-    group.replicas.or(group.share).unwrap_or(slot.count())
+    let decided = group.replicas.or(group.share).unwrap_or(slot.count());
+    // The report answers for a party at rest, whose manifest then need not be parsed.
+    let report = inputs.previous.running(slot.cluster).and_then(|running| running.current_party(slot.role()));
+    if slot.replicas.is_none() || report.is_some_and(|report| report.replicas >= decided) {
+        return decided;
+    }
+    // The mirror has less if its write failed, or if it was scaled down and a crash kept that out of the record.
+    decided.min(inputs.previous.replicas(slot.cluster, slot.role()).unwrap_or(decided))
 }
