@@ -8,3 +8,4 @@ resources:
 - rbac.yaml
 - roles.yaml
 - controller.yaml
+- flow-control.yaml

@@ -8,6 +8,9 @@ imagePullSecrets: []
 # false leaves the controller out, to run `fedsync run` some other way.
 controller: true
 
+# false leaves out the FlowSchemas that keep members from crowding out the API server's other clients.
+flowControl: true
+
 # One replica leads; the others stand by.
 replicas: 2
 

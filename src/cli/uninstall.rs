@@ -48,6 +48,7 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
     // The controller and its rights go first, so that it cannot take what follows for someone's decision to delete
     // workloads.
     delete_controller_and_roles(&rest).await?;
+    delete_flow_control(&rest).await?;
     // The instances' CRD is the first in this list. A controller that runs elsewhere leaves their workloads alone
     // when it sees that the CRD is going.
     for crd in api::crds() {
@@ -73,6 +74,20 @@ async fn delete_controller_and_roles(rest: &Rest) -> anyhow::Result<()> {
     for object in installed.iter().rev().filter(|object| manifests::kind(object) != "Namespace") {
         let deleted = rest.delete(&manifests::path(object)).await;
         deleted.with_context(|| format!("cannot delete {}", manifests::describe(object)))?;
+    }
+    Ok(())
+}
+
+/// Whoever may not delete these may not have been able to install them either, so a refusal stops nothing.
+async fn delete_flow_control(rest: &Rest) -> anyhow::Result<()> {
+    for object in manifests::flow_control()?.iter().rev() {
+        let description = manifests::describe(object);
+        match rest.delete(&manifests::path(object)).await {
+            Err(failure) if failure.code() == Some(403) => {
+                output::note(&format!("You may not delete {description}. If it exists, it stays."));
+            }
+            deleted => deleted.with_context(|| format!("cannot delete {description}"))?,
+        }
     }
     Ok(())
 }

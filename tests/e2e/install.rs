@@ -70,6 +70,12 @@ fn the_command_the_kustomization_and_the_chart_give_the_same_objects() {
     assert_same(&printed, &objects(site.kubectl(&["kustomize", &overlay(&site)])));
     assert_same(&printed, &chart(&[]));
     assert_same(&print(&["--no-controller"]), &chart(&["--set", "controller=false"]));
+    let without_flow_control = print(&["--image", IMAGE, "--no-flow-control"]);
+    assert!(
+        json!(printed).to_string().contains("flowcontrol")
+            && !json!(without_flow_control).to_string().contains("flowcontrol")
+    );
+    assert_same(&without_flow_control, &chart(&["--set", "flowControl=false"]));
     let with_source = print(&["--image", IMAGE, "--chart-source", "oci://charts.test/*"]);
     assert!(json!(with_source).to_string().contains("--chart-source=oci://charts.test/*"));
     assert_same(&with_source, &chart(&["--set", "chartSources[0]=oci://charts.test/*"]));

@@ -29,6 +29,9 @@ fn uninstall_leaves_workloads_and_nothing_else(before: impl Fn(&Site)) {
     for kind in ["CustomResourceDefinition", "Namespace", "ClusterRole", "ClusterRoleBinding", "RoleBinding"] {
         assert!(!dave.names(kind).iter().any(|name| name.contains("fedsync")), "{:?}", dave.names(kind));
     }
+    for kind in ["flowschemas", "prioritylevelconfigurations"] {
+        assert!(!dave.kubectl(&["get", kind, "-o", "name"]).checked().unwrap().contains("fedsync"), "{kind}");
+    }
     outward.await_reason("CredentialRevoked");
     assert_eq!(workloads(), running);
     dave.fedsync(&["uninstall", "--yes"]).checked().unwrap();

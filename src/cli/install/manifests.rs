@@ -14,6 +14,7 @@ const NAMESPACE: &str = include_str!("../../../deploy/namespace.yaml");
 const NAME: &str = include_str!("../../../deploy/name.yaml");
 const RBAC: &str = include_str!("../../../deploy/rbac.yaml");
 const ROLES: &str = include_str!("../../../deploy/roles.yaml");
+const FLOW_CONTROL: &str = include_str!("../../../deploy/flow-control.yaml");
 const CONTROLLER: &str = include_str!("../../../deploy/controller.yaml");
 
 const CHART_CA_CONFIG_MAP: &str = "fedsync-chart-ca";
@@ -29,7 +30,7 @@ pub struct Controller<'a> {
     pub lease_flags: Vec<String>,
 }
 
-/// All that an installation consists of, in the order of its creation.
+/// All that an installation must have, in the order of its creation.
 pub fn installation(cluster_name: &str, controller: Option<&Controller>) -> anyhow::Result<Vec<DynamicObject>> {
     let mut objects: Vec<DynamicObject> = serde_json::from_value(json!(api::crds()))?;
     objects.extend(parse(&[NAMESPACE, NAME, RBAC, ROLES])?);
@@ -45,7 +46,12 @@ pub fn installation(cluster_name: &str, controller: Option<&Controller>) -> anyh
     Ok(objects)
 }
 
-/// The objects of `deploy/` as they are written there, in the order of their creation.
+/// The part of an installation that may be left out, in the order of its creation.
+pub fn flow_control() -> anyhow::Result<Vec<DynamicObject>> {
+    parse(&[FLOW_CONTROL])
+}
+
+/// The other objects of `deploy/` as they are written there, in the order of their creation.
 pub fn as_shipped() -> anyhow::Result<Vec<DynamicObject>> {
     parse(&[NAMESPACE, NAME, RBAC, ROLES, CONTROLLER])
 }

@@ -23,6 +23,7 @@ use crate::{
     chart::{self, KubernetesVersion, SourceGlob},
     link::{self, settle},
     runtime::{
+        failure::Failure,
         leader::LeaseTimes,
         path::Path,
         rest::{Rest, Write},
@@ -59,6 +60,9 @@ pub struct Args {
     /// The controller's --retry-period: the time between two tries to renew or to take the lease
     #[arg(long, value_name = "DURATION", conflicts_with = "no_controller", value_parser = duration::bounded)]
     retry_period: Option<Duration>,
+    /// Leave out the FlowSchemas that keep members from crowding out this API server's other clients
+    #[arg(long)]
+    no_flow_control: bool,
     /// Print the objects, and contact no cluster
     #[arg(long)]
     print: bool,
@@ -113,8 +117,9 @@ impl Args {
 pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
     let controller = args.controller()?;
     let objects = manifests::installation(&args.name, controller.as_ref())?;
+    let flow_control = if args.no_flow_control { Vec::new() } else { manifests::flow_control()? };
     if args.print {
-        return output::objects(&objects, args.output.unwrap_or(Format::Yaml));
+        return output::objects(&[objects, flow_control].concat(), args.output.unwrap_or(Format::Yaml));
     }
 
     let rest = target.connect().await?;
@@ -123,6 +128,7 @@ pub async fn run(target: &Target, args: &Args) -> anyhow::Result<()> {
     for object in &objects {
         apply(&rest, object).await?;
     }
+    apply_if_allowed(&rest, &flow_control).await?;
     for crd in api::crds() {
         wait_until_established(&rest, &crd.name_any()).await?;
     }
@@ -164,6 +170,23 @@ async fn apply(rest: &Rest, object: &DynamicObject) -> anyhow::Result<()> {
     // An earlier uninstall may still be deleting the object, and would take what is applied now with it.
     settle::exists(rest, &path, &description).await?;
     rest.write(Write::Apply, &path, object).await.with_context(|| format!("cannot apply {description}"))?;
+    Ok(())
+}
+
+/// Some platforms keep flow control to themselves, and fedsync works without it.
+async fn apply_if_allowed(rest: &Rest, flow_control: &[DynamicObject]) -> anyhow::Result<()> {
+    for object in flow_control {
+        match apply(rest, object).await {
+            Err(error) if error.downcast_ref::<Failure>().is_some_and(|failure| failure.code() == Some(403)) => {
+                output::note(&format!(
+                    "Members will share the API server with all ServiceAccounts, since flow control is not \
+                     installed: {error:#}. With --no-flow-control this is not tried."
+                ));
+                return Ok(());
+            }
+            applied => applied?,
+        }
+    }
     Ok(())
 }
 

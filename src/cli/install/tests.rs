@@ -47,6 +47,8 @@ fn the_chart_has_its_own_copies_of_the_crds_and_the_roles() {
         let is_current = folder("deploy/chart/templates")[file] == folder("deploy")[file];
         assert!(is_current, "the chart's {file} is out of date: {remedy}");
     }
+    let optional = ["{{- if .Values.flowControl }}\n", &folder("deploy")["flow-control.yaml"], "{{- end }}\n"].concat();
+    assert_eq!(folder("deploy/chart/templates")["flow-control.yaml"], optional);
 }
 
 #[test]
