@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     api::names::{CONTROLLER, SYSTEM_NAMESPACE},
     chart::Sources,
-    initiator::Initiator,
+    initiator::{HeartbeatBudget, Initiator},
     link, member,
     model::metrics::{self, Reading, Source},
     pool,
@@ -37,6 +37,7 @@ pub struct Settings {
     /// This replica's name on the leader lease.
     pub identity: String,
     pub timing: Timing,
+    pub heartbeat_budget: HeartbeatBudget,
     pub charts: Sources,
     pub peers: PeerConnector,
     pub lease: LeaseTimes,
@@ -169,15 +170,17 @@ impl Controller {
     }
 
     fn start_parts(&self) -> JoinSet<Infallible> {
-        let Settings { timing, charts, peers, .. } = &self.settings;
+        let Settings { timing, heartbeat_budget, charts, peers, .. } = &self.settings;
         self.status.unsynced_parts.store(PARTS, Ordering::Relaxed);
         let on_synced = || {
             let status = self.status.clone();
             move || status.part_synced()
         };
         let mut parts = JoinSet::new();
-        let initiator = Initiator::new(self.rest.clone(), *timing, self.name.clone(), charts.clone());
+        let initiator =
+            Initiator::with_budget(self.rest.clone(), *timing, *heartbeat_budget, self.name.clone(), charts.clone());
         parts.spawn(pool::run(self.rest.clone(), *timing, initiator.watched(), on_synced()));
+        parts.spawn(initiator.flow_schemas().run(*timing));
         parts.spawn(initiator.run(on_synced()));
         parts.spawn(member::run(self.rest.clone(), *timing, self.cluster_uid.clone(), peers.clone(), on_synced()));
         parts

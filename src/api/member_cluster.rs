@@ -33,7 +33,9 @@ use super::{
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
     printcolumn = r#"{"name":"Scheduling","type":"string","jsonPath":".spec.scheduling"}"#,
     printcolumn = r#"{"name":"Fedsync","type":"string","priority":1,"jsonPath":".status.fedsyncVersion"}"#,
-    printcolumn = r#"{"name":"Labels","type":"string","priority":1,"jsonPath":".metadata.labels"}"#
+    printcolumn = r#"{"name":"Labels","type":"string","priority":1,"jsonPath":".metadata.labels"}"#,
+    printcolumn = r#"{"name":"Period","type":"integer","priority":1,"jsonPath":".status.heartbeat.periodSeconds"}"#,
+    printcolumn = r#"{"name":"Timeout","type":"integer","priority":1,"jsonPath":".status.heartbeat.timeoutSeconds"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct MemberClusterSpec {
@@ -96,6 +98,9 @@ pub struct MemberClusterStatus {
     /// Whose charts the member renders, and the APIs that a chart rendered here is told of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charts: Option<ChartSupport>,
+    /// How often the member sends a heartbeat, and how long it may be silent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<HeartbeatTimes>,
     /// While the member is unreachable: its last heartbeat, by the initiator's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_contact: Option<Time>,
@@ -105,6 +110,20 @@ pub struct MemberClusterStatus {
     /// Ready is True while heartbeats arrive, and from one cluster only.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+/// One member's heartbeat period and timeout, rounded up to seconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HeartbeatTimes {
+    /// The longer of the member's own period and the offered one. The first release reports none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period_seconds: Option<i64>,
+    /// The period that the initiator of a large fleet has asked for. A shorter one shows once the member has accepted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offered_period_seconds: Option<i64>,
+    /// After this long without a heartbeat the member is unreachable.
+    pub timeout_seconds: i64,
 }
 
 /// Reports that a member's heartbeat does not vouch for.

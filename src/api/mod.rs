@@ -61,7 +61,9 @@ pub use instance::{
 pub use interval::Interval;
 pub use inventory::{Inventory, InventoryEntry, Outcome, Release, UnfinishedChange};
 pub use json::Json;
-pub use member_cluster::{MemberCluster, MemberClusterSpec, MemberClusterStatus, Scheduling, StaleReports};
+pub use member_cluster::{
+    HeartbeatTimes, MemberCluster, MemberClusterSpec, MemberClusterStatus, Scheduling, StaleReports,
+};
 pub use mirror::{InstanceMirror, InstanceMirrorSpec, Peer, Source};
 pub use mirror_object::{Hook, HookEvent, MirrorObject, Purpose};
 pub use object_id::ObjectId;

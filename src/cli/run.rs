@@ -1,6 +1,6 @@
 //! `fedsync run`
 
-use std::{io::IsTerminal, path::PathBuf, time::Duration};
+use std::{io::IsTerminal, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,20 +10,26 @@ use super::{duration, target::Target};
 use crate::{
     chart::{self, SourceGlob, Sources},
     controller::{self, Settings},
+    initiator::HeartbeatBudget,
     runtime::{leader::LeaseTimes, listener, peer::PeerConnector, rest::Rest, timing::Timing},
 };
+
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Serve /healthz, /readyz and /metrics here, as HOST:PORT, or :PORT for every IPv4 and IPv6 address [default: not served]
     #[arg(long, value_name = "ADDR")]
     http_address: Option<String>,
-    /// How often this cluster tells its initiators that it is alive
+    /// How often this cluster tells its initiators that it is alive. One with many members may ask for less
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::bounded)]
     heartbeat_period: Duration,
-    /// How long a member may be silent before its parties are Unknown
-    #[arg(long, value_name = "DURATION", default_value = "40s", value_parser = duration::bounded)]
-    member_timeout: Duration,
+    /// How long a member may be silent before its parties are Unknown [default: 40s, or four of the periods that a large fleet is asked to keep]
+    #[arg(long, value_name = "DURATION", value_parser = duration::bounded)]
+    member_timeout: Option<Duration>,
+    /// Ask members for a longer period when they would send more than this together, as far as a --member-timeout allows
+    #[arg(long, value_name = "COUNT", default_value_t = HeartbeatBudget::default().per_minute)]
+    max_heartbeats_per_minute: NonZeroU32,
     /// Let instances use the Helm charts whose reference matches, as in oci://registry.example.com/team/* (repeatable)
     #[arg(long, value_name = "GLOB")]
     chart_source: Vec<SourceGlob>,
@@ -61,11 +67,12 @@ enum LogFormat {
 
 impl Args {
     fn timing(&self) -> anyhow::Result<Timing> {
+        let member_timeout = self.member_timeout.unwrap_or(MEMBER_TIMEOUT);
         ensure!(
-            self.member_timeout >= self.heartbeat_period * 2,
+            member_timeout >= self.heartbeat_period * 2,
             "--member-timeout must be at least twice --heartbeat-period"
         );
-        Ok(Timing { heartbeat_period: self.heartbeat_period, member_timeout: self.member_timeout })
+        Ok(Timing { heartbeat_period: self.heartbeat_period, member_timeout })
     }
 
     fn lease_times(&self) -> anyhow::Result<LeaseTimes> {
@@ -109,6 +116,10 @@ pub async fn run(target: &Target, args: Args) -> anyhow::Result<()> {
     let settings = Settings {
         identity: args.identity.unwrap_or_else(|| format!("fedsync-{:016x}", fastrand::u64(..))),
         timing,
+        heartbeat_budget: HeartbeatBudget {
+            per_minute: args.max_heartbeats_per_minute,
+            fixed_timeout: args.member_timeout,
+        },
         charts,
         peers: PeerConnector::default(),
         lease,

@@ -9,6 +9,7 @@
 
 pub mod content;
 pub mod fleet;
+mod flow_schemas;
 mod gauges;
 mod inspections;
 pub mod instances;
@@ -18,6 +19,7 @@ mod stores;
 
 pub use self::{
     fleet::{FleetCache, MemberChange},
+    members::HeartbeatBudget,
     start::Initiator,
     stores::Watched,
 };

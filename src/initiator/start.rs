@@ -8,13 +8,14 @@ use std::{
 use super::{
     content::{Charts, Pieces, PropagatedObjects},
     fleet::FleetCache,
+    flow_schemas::FlowSchemas,
     gauges::Gauges,
     inspections::InspectionLoop,
     instances::{
         Finalizers, Gathering, History, InstanceLoop, Outboxes, ShareRenderer, StatusWriter, Surroundings, Triggers,
         dependencies::Relations,
     },
-    members::{Heartbeats, MemberLoop, Retirement},
+    members::{HeartbeatBudget, Heartbeats, MemberLoop, Retirement},
     stores::{Stores, Watched},
 };
 use crate::{
@@ -37,11 +38,15 @@ pub struct Initiator {
 impl Initiator {
     /// `name` is this cluster's own.
     pub fn new(rest: Rest, timing: Timing, name: String, charts: Sources) -> Self {
+        Self::with_budget(rest, timing, HeartbeatBudget::default(), name, charts)
+    }
+
+    pub fn with_budget(rest: Rest, timing: Timing, budget: HeartbeatBudget, name: String, charts: Sources) -> Self {
         let stores = Stores::new();
         let fleet = FleetCache::new(stores.members.clone(), stores.outboxes.clone());
         let heartbeats = Arc::new(Heartbeats::new(rest.leadership(), stores.heartbeats.clone(), timing.member_timeout));
         let retirement = Retirement::new(rest.clone(), stores.outboxes.clone(), stores.mirrors.clone());
-        let member_loop = MemberLoop::new(rest.clone(), stores.members.clone(), heartbeats.clone(), retirement);
+        let member_loop = MemberLoop::new(rest.clone(), stores.members.clone(), heartbeats.clone(), budget, retirement);
         let relations =
             Relations::new(rest.leadership(), stores.instances.clone(), stores.mirrors.clone(), fleet.clone());
         let surroundings = Surroundings {
@@ -63,6 +68,11 @@ impl Initiator {
             secrets: self.stores.secrets.clone(),
             fleet: self.fleet.clone(),
         }
+    }
+
+    /// The loop that keeps the members' FlowSchemas current. It reads a cache that [`Self::run`] fills.
+    pub fn flow_schemas(&self) -> Arc<FlowSchemas> {
+        FlowSchemas::new(self.rest.clone(), self.stores.outboxes.clone())
     }
 
     /// `ready` is called once the caches are filled.

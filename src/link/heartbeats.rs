@@ -1,15 +1,6 @@
-//! The heartbeat Lease: what a member writes in it, and how its initiator tells that two clusters do.
-//!
-//! A cluster that was cloned, or restored from a backup while the original runs on, has the original's credential.
-//! It may even have the same UID. So each heartbeat also names the *session* that sent it: one controller process,
-//! for one term as leader. A session that ends never comes back, so after a restart or a takeover the Lease goes from
-//! one sender to the next. Only with two clusters does it go back and forth.
+//! The heartbeat Lease: what a member writes in it, and what its initiator answers there.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    fmt,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -17,7 +8,6 @@ use k8s_openapi::{
     jiff::{SignedDuration, Timestamp},
 };
 use serde::Deserialize;
-use tokio::time::Instant;
 
 use super::access;
 use crate::{
@@ -43,12 +33,11 @@ const DUPLICATE: &str = "fedsync.io/duplicate";
 const CHART_SUPPORT: &str = "fedsync.io/chart-support";
 /// Annotation, by the initiator: a hash of the [`ChartSupport`] that the MemberCluster's status has.
 const KNOWN_CHART_SUPPORT: &str = "fedsync.io/known-chart-support";
+/// Annotation, by the member: `<renewTime in microseconds> <own period> <accepted offer, or 0>`, both in milliseconds.
+const CADENCE: &str = "fedsync.io/cadence";
+/// Annotation, by the initiator: the period in seconds that the member should keep, unless its own is longer.
+pub const OFFERED_PERIOD: &str = "fedsync.io/offered-period-seconds";
 
-/// How often the Lease must go back to an earlier session of the same cluster UID. A takeover can make it do so twice,
-/// when the old leader's last heartbeat is delayed past the new leader's first.
-const RETURNS_OF_A_DUPLICATE: u32 = 3;
-/// Bounds what a member can make its initiator remember.
-const MAX_EARLIER_SENDERS: usize = 8;
 const MAX_WORD: usize = 96;
 
 /// One term of one controller process. Each [`Default`] is a new one.
@@ -62,6 +51,29 @@ impl Default for Session {
     }
 }
 
+/// A member's next heartbeat comes within the longer of these two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cadence {
+    /// Its `--heartbeat-period`.
+    pub own_period: Duration,
+    pub accepted_offer: Option<Duration>,
+}
+
+impl Cadence {
+    fn to_text(self) -> String {
+        format!("{} {}", self.own_period.as_millis(), self.accepted_offer.unwrap_or_default().as_millis())
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let milliseconds = |text: &str| text.parse::<u32>().ok().map(|count| Duration::from_millis(count.into()));
+        let (own_period, accepted_offer) = text.split_once(' ')?;
+        Some(Self {
+            own_period: milliseconds(own_period)?,
+            accepted_offer: milliseconds(accepted_offer).filter(|offer| !offer.is_zero()),
+        })
+    }
+}
+
 /// What a member says in a heartbeat.
 pub struct Heartbeat<'a> {
     pub cluster_uid: &'a str,
@@ -71,6 +83,7 @@ pub struct Heartbeat<'a> {
     /// `None` if the initiator knows it already.
     pub chart_support: Option<&'a ChartSupport>,
     pub stale_reports: Option<StaleReports>,
+    pub cadence: Cadence,
     pub now: Timestamp,
 }
 
@@ -83,6 +96,7 @@ impl Heartbeat<'_> {
         let chart_support = self.chart_support.and_then(|support| serde_json::to_string(support).ok());
         let dated = |text: &str| format!("{} {text}", self.now.as_microsecond());
         let mut annotations = BTreeMap::from([
+            (CADENCE.to_owned(), dated(&self.cadence.to_text())),
             (CHART_SUPPORT.to_owned(), chart_support.unwrap_or_default()),
             (labels::BUILD.to_owned(), build),
             (labels::KUBERNETES_VERSION.to_owned(), self.kubernetes_version.to_owned()),
@@ -133,6 +147,9 @@ pub struct Beat {
     pub capabilities: Vec<Capability>,
     pub max_absence: Option<SignedDuration>,
     pub stale_reports: Option<StaleReports>,
+    /// A member of the first release names none.
+    pub cadence: Option<Cadence>,
+    pub offered_period: Option<Duration>,
     /// What the initiator tells the clusters that send heartbeats beside each other.
     pub duplicate_notice: Option<String>,
     /// It is only ever matched against, and so is not cleaned. An API server bounds it as it does any annotation.
@@ -156,6 +173,7 @@ impl Cached for Beat {
         let build = meta.annotations.get(labels::BUILD).and_then(read_build);
         let build = build.filter(|build| renewal.was_at(build.renew_time.0.as_microsecond()));
         let max_absence = meta.annotations.get(MAX_ABSENCE).and_then(|seconds| seconds.parse::<u32>().ok());
+        let offered_period = meta.annotations.get(OFFERED_PERIOD).and_then(|seconds| seconds.parse::<u32>().ok());
         Self {
             sender: Sender { cluster_uid: word(spec.holder_identity.as_deref()), session: word(session) },
             renewed: spec.renew_time,
@@ -164,6 +182,8 @@ impl Cached for Beat {
             kubernetes_version: word(meta.annotations.get(labels::KUBERNETES_VERSION)),
             max_absence: max_absence.map(|seconds| SignedDuration::from_secs(seconds.into())),
             stale_reports,
+            cadence: renewal.current(meta.annotations.get(CADENCE)).and_then(Cadence::read),
+            offered_period: offered_period.map(|seconds| Duration::from_secs(seconds.into())),
             duplicate_notice: meta.annotations.get(DUPLICATE).map(|notice| text::line(notice, 1024)),
             chart_support: meta.annotations.get(CHART_SUPPORT).and_then(|json| serde_json::from_str(json).ok()),
             known_chart_support: word(meta.annotations.get(KNOWN_CHART_SUPPORT)),
@@ -236,68 +256,6 @@ async fn annotate(initiator: &Rest, member: &str, key: &str, value: Option<&str>
     let patch = serde_json::json!({"metadata": {"annotations": {key: value}}});
     found(initiator.write(Write::Merge, &access::heartbeat(&names::outbox(member)), &patch).await)?;
     Ok(())
-}
-
-/// Two senders that took turns on one Lease.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Duplicate {
-    pub senders: [Sender; 2],
-    /// When the Lease last went from one of them back to the other.
-    pub seen_at: Instant,
-}
-
-/// The heartbeats of one member that this process has seen arrive.
-#[derive(Clone, Debug)]
-pub struct History {
-    pub last: Beat,
-    pub last_at: Instant,
-    /// The latest sign of two clusters. It stays after they have stopped, so mind its age.
-    pub duplicate: Option<Duplicate>,
-    /// The senders before the last, each with the arrival of its last heartbeat.
-    earlier_senders: VecDeque<(Sender, Instant)>,
-    /// How often in close succession the Lease has gone back to an earlier sender, and when it last did.
-    returns: u32,
-    returned_at: Instant,
-}
-
-impl History {
-    pub fn new(first: Beat, now: Instant) -> Self {
-        Self {
-            last: first,
-            last_at: now,
-            duplicate: None,
-            earlier_senders: VecDeque::new(),
-            returns: 0,
-            returned_at: now,
-        }
-    }
-
-    /// Takes in a heartbeat. A sender that has been silent for `timeout` counts as gone.
-    pub fn record(&mut self, beat: Beat, now: Instant, timeout: Duration) {
-        if beat.sender != self.last.sender {
-            self.earlier_senders.retain(|(_, heard_at)| now.duration_since(*heard_at) < timeout);
-            if let Some(position) = self.earlier_senders.iter().position(|(sender, _)| *sender == beat.sender) {
-                self.earlier_senders.remove(position);
-                self.record_return(&beat.sender, now, timeout);
-            }
-            self.earlier_senders.push_front((self.last.sender.clone(), self.last_at));
-            self.earlier_senders.truncate(MAX_EARLIER_SENDERS);
-        }
-        self.last = beat;
-        self.last_at = now;
-    }
-
-    fn record_return(&mut self, returned: &Sender, now: Instant, timeout: Duration) {
-        if now.duration_since(self.returned_at) >= timeout {
-            self.returns = 0;
-        }
-        self.returns = self.returns.saturating_add(1);
-        self.returned_at = now;
-        // No takeover changes the cluster's UID, so between two UIDs one return is proof enough.
-        if returned.cluster_uid != self.last.sender.cluster_uid || self.returns >= RETURNS_OF_A_DUPLICATE {
-            self.duplicate = Some(Duplicate { senders: [returned.clone(), self.last.sender.clone()], seen_at: now });
-        }
-    }
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ pub mod invite;
 pub mod join;
 pub mod leave;
 pub mod outage;
+pub mod pacer;
 pub mod pending;
 mod pin;
 pub mod policy;

@@ -28,8 +28,18 @@ impl Retry {
 
     /// The next delay: no shorter than what the server asked for, within the cap.
     pub fn next(&mut self, at_least: Duration) -> Duration {
-        self.delays.next().unwrap_or(self.cap).max(at_least).min(CAP)
+        // A server that sheds load asks all its clients for the same wait, and must not get them all back at once.
+        let at_least = at_least.min(CAP);
+        let asked_for = random_between(at_least, at_least + at_least / 2);
+        self.delays.next().unwrap_or(self.cap).max(asked_for).min(CAP)
     }
+}
+
+pub fn random_between(shortest: Duration, longest: Duration) -> Duration {
+    if longest <= shortest {
+        return shortest;
+    }
+    shortest + (longest - shortest).mul_f64(fastrand::f64())
 }
 
 #[cfg(test)]
@@ -46,8 +56,10 @@ mod tests {
     }
 
     #[test]
-    fn retry_after_is_obeyed_within_the_cap() {
-        assert_eq!(Retry::up_to(CAP).next(Duration::from_secs(7)), Duration::from_secs(7));
+    fn retry_after_is_obeyed_with_jitter_and_within_the_cap() {
+        let delays: Vec<_> = (0..100).map(|_| Retry::up_to(CAP).next(Duration::from_secs(8))).collect();
+        assert!(delays.iter().all(|delay| (8..=12).contains(&delay.as_secs())));
+        assert!(delays.windows(2).any(|pair| pair[0] != pair[1]), "no jitter");
         assert_eq!(Retry::up_to(CAP).next(Duration::from_secs(9999)), CAP);
     }
 }

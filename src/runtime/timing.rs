@@ -1,6 +1,8 @@
 //! The two periods from which the controller's other timeouts are derived.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -8,4 +10,18 @@ pub struct Timing {
     pub heartbeat_period: Duration,
     /// How long an initiator waits for that.
     pub member_timeout: Duration,
+}
+
+/// The period to which a server with many clients has asked this one to slow down, if it has. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Pace(Arc<Mutex<Option<Duration>>>);
+
+impl Pace {
+    pub fn get(&self) -> Option<Duration> {
+        *self.0.lock()
+    }
+
+    pub fn set(&self, period: Option<Duration>) {
+        *self.0.lock() = period;
+    }
 }

@@ -18,6 +18,7 @@ use rustix::process::Signal;
 use super::{plane::Plane, port::Port, process::Process};
 use crate::api::names::{CONTROLLER, SYSTEM_NAMESPACE};
 
+const DEFAULT_MEMBER_TIMEOUT: Duration = Duration::from_secs(40);
 const STOP_LIMIT: Duration = Duration::from_secs(60);
 const HTTP_LIMIT: Duration = Duration::from_secs(30);
 
@@ -25,7 +26,7 @@ const HTTP_LIMIT: Duration = Duration::from_secs(30);
 pub struct ControllerOptions {
     /// Whole seconds.
     pub heartbeat_period: Duration,
-    /// Whole seconds.
+    /// Whole seconds. The controller's default is not passed, so that it can grow with the fleet.
     pub member_timeout: Duration,
     /// Further arguments of `fedsync run`.
     pub args: Vec<String>,
@@ -96,7 +97,9 @@ impl Controller {
         command.arg("run").arg("--kubeconfig").arg(&kubeconfig).env("KUBECONFIG", &kubeconfig);
         command.args(["--http-address", &self.address().to_string(), "--identity", &self.identity]);
         command.args(["--heartbeat-period", &format!("{}s", options.heartbeat_period.as_secs())]);
-        command.args(["--member-timeout", &format!("{}s", options.member_timeout.as_secs())]);
+        if options.member_timeout != DEFAULT_MEMBER_TIMEOUT {
+            command.args(["--member-timeout", &format!("{}s", options.member_timeout.as_secs())]);
+        }
         // Whatever a killed controller leaves in its temporary folder goes with the sandbox.
         command.env("TMPDIR", self.plane.sandbox().folder()).env("NO_COLOR", "1");
         command.args(options.args).envs(options.env);

@@ -48,6 +48,7 @@ mod install;
 mod interfaces;
 mod invitation;
 mod kubeconfig;
+mod large_fleets;
 mod leader;
 mod leave;
 mod like_kubectl;

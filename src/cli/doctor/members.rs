@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{
-        ConditionType, MemberCluster, MemberClusterStatus,
+        ConditionType, HeartbeatTimes, MemberCluster, MemberClusterStatus,
         names::{self, MEMBER_ACCOUNT},
     },
     link::{heartbeats::Beat, settle::Metadata},
@@ -95,12 +95,36 @@ fn check_heartbeat(member: &str, status: &MemberClusterStatus, beat: &Beat, cont
             format!("if the copy is to stay, delete MemberCluster {member}, then invite the copy and have it join"),
         );
     }
-    outcome
+    match &status.heartbeat {
+        Some(times) if outcome.verdict == Verdict::Ok => check_times(times).unwrap_or(outcome),
+        _ => outcome,
+    }
+}
+
+/// `None` for a member of the first release, which does not say its period.
+fn check_times(times: &HeartbeatTimes) -> Option<Outcome> {
+    let (period, timeout) = (times.period_seconds?, times.timeout_seconds);
+    let message = format!("heartbeats get through, every {period} s, with a timeout of {timeout} s");
+    if period > timeout / 2 {
+        let remedy = "one that is lost makes it Unknown: raise --member-timeout, or have it lower --heartbeat-period";
+        return Some(Outcome::warning(message, remedy));
+    }
+    Some(Outcome::ok(message))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_period_of_more_than_half_the_timeout_is_a_warning() {
+        let check = |period_seconds| {
+            check_times(&HeartbeatTimes { period_seconds, offered_period_seconds: None, timeout_seconds: 40 })
+        };
+        assert!(check(None).is_none());
+        assert!(check(Some(20)).unwrap().verdict == Verdict::Ok);
+        assert!(check(Some(21)).unwrap().verdict != Verdict::Ok);
+    }
 
     #[test]
     fn a_silent_members_deadline_is_given_before_and_after_it_passes() {

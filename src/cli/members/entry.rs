@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    api::{ConditionType, Scheduling},
+    api::{ConditionType, HeartbeatTimes, Scheduling},
     initiator::fleet::Registered,
     runtime::conditions,
 };
@@ -28,6 +28,8 @@ pub struct Entry {
     pub fedsync_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Scheduling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<HeartbeatTimes>,
     pub labels: BTreeMap<String, String>,
     /// As `namespace/name`.
     pub well_instances: Vec<String>,
@@ -47,6 +49,7 @@ impl Entry {
             kubernetes_version: status.and_then(|status| status.kubernetes_version.clone()),
             fedsync_version: status.and_then(|status| status.fedsync_version.clone()),
             scheduling: member.spec.as_ref().ok().map(|spec| spec.scheduling),
+            heartbeat: status.and_then(|status| status.heartbeat.clone()),
             labels: member.meta.labels.to_map(),
             ..Self::default()
         }

@@ -171,7 +171,7 @@ impl Surroundings {
         let now = clock::now();
         Hearing {
             since: now.checked_sub(self.heartbeats.listening_for()).unwrap_or(now),
-            notices_within: self.timing.member_timeout + self.timing.heartbeat_period + MARGIN,
+            notices_within: self.heartbeats.notices_within(self.timing) + MARGIN,
         }
     }
 }

@@ -1,38 +1,51 @@
 //! Remembers the heartbeats that this process has seen arrive.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::{budget, history::History};
 use crate::{
     api::names,
-    link::heartbeats::{Beat, History},
+    link::heartbeats::{Beat, OFFERED_PERIOD},
     runtime::{
-        failure::Failure,
+        failure::{Failure, found},
         leadership::{Leadership, TermLocal},
         rest::Rest,
         store::{Key, Store},
+        timing::Timing,
+        writer::MetadataPatch,
     },
 };
 
 pub struct Heartbeats {
     pub(super) leases: Arc<Store<Beat>>,
-    /// How long a member may be silent.
+    /// How long a member may be silent, unless it has been granted a longer period.
     pub(super) timeout: Duration,
     leadership: Leadership,
     by_member: TermLocal<HashMap<String, History>>,
     listening_since: OnceLock<Instant>,
+    /// The ready members that have been granted a longer period, by that period.
+    slowed: Mutex<BTreeSet<(Duration, String)>>,
 }
 
 impl Heartbeats {
     pub fn new(leadership: &Leadership, leases: Arc<Store<Beat>>, timeout: Duration) -> Self {
         let by_member = TermLocal::new(leadership);
-        Self { leases, timeout, leadership: leadership.clone(), by_member, listening_since: OnceLock::new() }
+        Self {
+            leases,
+            timeout,
+            leadership: leadership.clone(),
+            by_member,
+            listening_since: OnceLock::new(),
+            slowed: Mutex::default(),
+        }
     }
 
     /// Call it when the caches are filled. Silence before that says nothing about a member.
@@ -52,22 +65,50 @@ impl Heartbeats {
         heard.unwrap_or_else(|| self.listening_for())
     }
 
+    /// How long it takes until all members that fell silent together are known to be silent.
+    pub fn notices_within(&self, timing: Timing) -> Duration {
+        let longest = self.slowed.lock().last().map(|(period, _)| *period).unwrap_or_default();
+        budget::timeout_for(longest, timing.member_timeout) + longest.max(timing.heartbeat_period)
+    }
+
+    /// Takes in the period that a member is granted while it is ready, from before a change and after it.
+    pub(super) fn note_grant(&self, member: &str, before: Option<Duration>, after: Option<Duration>) {
+        let mut slowed = self.slowed.lock();
+        if let Some(period) = before {
+            slowed.remove(&(period, member.to_owned()));
+        }
+        if let Some(period) = after {
+            slowed.insert((period, member.to_owned()));
+        }
+    }
+
     pub(super) fn history(&self, member: &str) -> Option<History> {
         self.by_member.lock().get(member).cloned()
     }
 
     /// The member's Lease as the cache has it, whether or not it was seen to change.
     pub(super) fn lease(&self, member: &str) -> Option<Arc<Beat>> {
-        self.leases.get(&Key::new(&names::outbox(member), names::HEARTBEAT))
+        self.leases.get(&lease_of(member))
     }
 
     /// Asks the server for the member's Lease. One that has been renewed arrives as it would through the watch.
     pub(super) async fn ask_server(&self, rest: &Rest, member: &str) -> Result<(), Failure> {
-        self.leases.writer::<Lease>(rest).refresh(&Key::new(&names::outbox(member), names::HEARTBEAT)).await
+        self.leases.writer::<Lease>(rest).refresh(&lease_of(member)).await
+    }
+
+    /// Puts an offer on the member's Lease or takes it off, unless that is done.
+    pub(super) async fn offer(&self, rest: &Rest, member: &str, period: Option<Duration>) -> Result<(), Failure> {
+        if self.lease(member).is_none_or(|lease| lease.offered_period == period) {
+            return Ok(());
+        }
+        let seconds = period.map(|period| period.as_secs().to_string());
+        let patch = MetadataPatch { annotations: [(OFFERED_PERIOD.to_owned(), seconds)].into(), ..Default::default() };
+        found(self.leases.writer::<Lease>(rest).patch_metadata(&lease_of(member), &patch).await)?;
+        Ok(())
     }
 
     /// Takes in a heartbeat, and says whether it tells more than that the member is still there.
-    pub(super) fn record(&self, member: &str, beat: &Beat) -> bool {
+    pub(super) fn record(&self, member: &str, beat: &Beat, timeout: Duration) -> bool {
         let mut by_member = self.by_member.lock();
         let Some(history) = by_member.get_mut(member) else {
             by_member.insert(member.to_owned(), History::new(beat.clone(), Instant::now()));
@@ -75,13 +116,18 @@ impl Heartbeats {
         };
         let is_news = history.last.sender != beat.sender
             || history.last.capabilities != beat.capabilities
+            || history.last.cadence != beat.cadence
             || history.last.stale_reports != beat.stale_reports
             || (beat.chart_support.is_some() && history.last.chart_support != beat.chart_support);
-        history.record(beat.clone(), Instant::now(), self.timeout);
+        history.record(beat.clone(), Instant::now(), timeout);
         is_news
     }
 
     pub(super) fn forget(&self, member: &str) {
         self.by_member.lock().remove(member);
     }
+}
+
+fn lease_of(member: &str) -> Key {
+    Key::new(&names::outbox(member), names::HEARTBEAT)
 }

@@ -64,6 +64,10 @@ pub fn judge(observed: &Observed) -> Judgement {
     Judgement { status, expires_in }
 }
 
+pub fn is_ready(status: &MemberClusterStatus) -> bool {
+    conditions::holds(&status.conditions, ConditionType::Ready)
+}
+
 /// The `Ready` condition, if it has this reason.
 pub fn ready_with_reason(status: &MemberClusterStatus, reason: Reason) -> Option<&Condition> {
     conditions::find(&status.conditions, ConditionType::Ready).filter(|ready| ready.reason == reason.to_string())
@@ -75,7 +79,7 @@ impl Observed<'_> {
     }
 
     fn was_ready(&self) -> bool {
-        conditions::holds(&self.before.conditions, ConditionType::Ready)
+        is_ready(self.before)
     }
 
     fn was_ever_heard(&self) -> bool {

@@ -2,21 +2,25 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
+    budget::{HeartbeatBudget, Terms},
     heartbeats::Heartbeats,
-    liveness::{self, Judgement, Observed},
+    history::History,
+    liveness::{self, Judgement, Observed, is_ready},
     retirement::Retirement,
+    warnings::{EventLimit, warning_for},
 };
 use crate::{
-    api::{ConditionType, MemberCluster, MemberClusterStatus, Reason, names},
+    api::{MemberCluster, MemberClusterStatus, Reason, names},
     initiator::fleet::Registered,
-    link::heartbeats::{self, Beat, History},
+    link::heartbeats::{self, Beat},
     model::metrics::QueueName,
     runtime::{
-        clock, conditions,
-        events::{self, Event},
+        clock, events,
         failure::{Failure, found},
         queue::{Queue, Requeue},
         rest::Rest,
@@ -24,13 +28,16 @@ use crate::{
     },
 };
 
-const WORKERS: usize = 4;
+/// A member that falls silent takes a read and a write, and hundreds may do so within one period.
+const WORKERS: usize = 16;
 
 pub struct MemberLoop {
     rest: Rest,
     members: Arc<Store<Registered>>,
     heartbeats: Arc<Heartbeats>,
+    budget: HeartbeatBudget,
     retirement: Retirement,
+    event_limit: Mutex<EventLimit>,
     /// Of members' names.
     queue: Arc<Queue<String>>,
 }
@@ -40,10 +47,18 @@ impl MemberLoop {
         rest: Rest,
         members: Arc<Store<Registered>>,
         heartbeats: Arc<Heartbeats>,
+        budget: HeartbeatBudget,
         retirement: Retirement,
     ) -> Arc<Self> {
-        let member_loop =
-            Arc::new(Self { rest, members, heartbeats, retirement, queue: Queue::new(QueueName::Members) });
+        let member_loop = Arc::new(Self {
+            rest,
+            members,
+            heartbeats,
+            budget,
+            retirement,
+            event_limit: Mutex::new(EventLimit::new(Instant::now())),
+            queue: Queue::new(QueueName::Members),
+        });
         member_loop.listen();
         member_loop
     }
@@ -68,7 +83,10 @@ impl MemberLoop {
     }
 
     fn listen(self: &Arc<Self>) {
-        self.members.route(self, |this, key, _, _| this.queue.add(key.name.clone()));
+        self.members.route(self, |this, key, old, new| {
+            this.heartbeats.note_grant(&key.name, old.and_then(granted_while_ready), new.and_then(granted_while_ready));
+            this.queue.add(key.name.clone());
+        });
         self.retirement.outboxes.route(self, |this, key, _, _| {
             if let Some(member) = names::member_of(&key.name) {
                 this.queue.add(member.to_owned());
@@ -99,7 +117,8 @@ impl MemberLoop {
 
     fn heartbeat_arrived(&self, name: &str, beat: &Beat) {
         let Some(member) = self.member(name) else { return };
-        let is_news = self.heartbeats.record(name, beat);
+        let timeout = recorded_terms(&member).timeout(self.heartbeats.timeout);
+        let is_news = self.heartbeats.record(name, beat, timeout);
         // A ready member has a timer running, so a heartbeat that only keeps it ready needs no run.
         if is_news || !member.status.as_ref().is_some_and(is_ready) {
             self.queue.add(name.to_owned());
@@ -132,12 +151,12 @@ impl MemberLoop {
     async fn update_status(&self, member: &Registered) -> Result<Option<Duration>, Failure> {
         let name = &member.meta.name;
         let before = member.status.clone().unwrap_or_default();
-        let mut judgement = self.judge(member, &before).await?;
+        let (mut judgement, mut terms) = self.judge(member, &before).await?;
         // The silence may be this controller's own: a watch can stall with no sign. So the server has the last word.
         let is_watch_failing = self.heartbeats.leases.health().failing.is_some();
         if !is_ready(&judgement.status) && (is_ready(&before) || is_watch_failing) {
             self.heartbeats.ask_server(&self.rest, name).await?;
-            judgement = self.judge(member, &before).await?;
+            (judgement, terms) = self.judge(member, &before).await?;
         }
         let Judgement { status, expires_in } = judgement;
 
@@ -145,8 +164,15 @@ impl MemberLoop {
             found(self.members.writer::<MemberCluster>(&self.rest).set_status(&member.meta, &status).await)?;
             if let Some(warning) = warning_for(name, &before, &status) {
                 tracing::warn!(reason = %warning.reason, cause = warning.message, "the member is not ready");
-                events::record::<MemberCluster>(&self.rest, &member.meta, &warning).await;
+                let is_admitted = self.event_limit.lock().admit(Instant::now());
+                if is_admitted {
+                    events::record::<MemberCluster>(&self.rest, &member.meta, &warning).await;
+                }
             }
+        }
+        // The status comes first, so that no member learns of a period that its timeout does not allow for yet.
+        if let Some(terms) = terms {
+            self.heartbeats.offer(&self.rest, name, terms.offer).await?;
         }
         self.update_duplicate_notice(name, &status).await?;
         self.acknowledge_chart_support(name, &status).await?;
@@ -162,20 +188,43 @@ impl MemberLoop {
         Ok(())
     }
 
-    async fn judge(&self, member: &Registered, before: &MemberClusterStatus) -> Result<Judgement, Failure> {
+    /// Also returns the member's terms, if they could be renewed.
+    async fn judge(
+        &self,
+        member: &Registered,
+        before: &MemberClusterStatus,
+    ) -> Result<(Judgement, Option<Terms>), Failure> {
         let name = &member.meta.name;
         let history = self.believable_heartbeats(name, before).await?;
         let duplicate = history.as_ref().and_then(|history| history.duplicate.as_ref());
-        Ok(liveness::judge(&Observed {
+        let recorded = recorded_terms(member);
+        let renewed = history.as_ref().and_then(|history| self.renew_terms(recorded, history));
+        let terms = renewed.unwrap_or(recorded);
+        let mut judgement = liveness::judge(&Observed {
             name,
             generation: member.meta.generation,
             before,
             beat: history.as_ref().map(|history| (&history.last, history.last_at.elapsed())),
             duplicate: duplicate.map(|duplicate| (&duplicate.senders, duplicate.seen_at.elapsed())),
             listening: self.heartbeats.listening_for(),
-            timeout: self.heartbeats.timeout,
+            timeout: terms.timeout(self.heartbeats.timeout),
             now: clock::now(),
-        }))
+        });
+        if renewed.is_some() || before.heartbeat.is_some() {
+            judgement.status.heartbeat = Some(terms.to_status(self.heartbeats.timeout));
+        }
+        Ok((judgement, renewed))
+    }
+
+    /// Terms change only while one cluster is heard. A fleet that changes in size queues nobody: each member's timer
+    /// follows its heartbeats, so the writes are spread as those are.
+    fn renew_terms(&self, recorded: Terms, history: &History) -> Option<Terms> {
+        let timeout = recorded.timeout(self.heartbeats.timeout);
+        let is_duplicated = history.duplicate.as_ref().is_some_and(|duplicate| duplicate.seen_at.elapsed() < timeout);
+        if is_duplicated || history.last_at.elapsed() >= timeout {
+            return None;
+        }
+        Some(self.budget.renew(recorded, &history.last, self.members.usage("").objects))
     }
 
     /// The first heartbeat pins the member's UID for good, and the one in memory may be from an earlier member of this
@@ -207,15 +256,10 @@ impl MemberLoop {
     }
 }
 
-fn is_ready(status: &MemberClusterStatus) -> bool {
-    conditions::holds(&status.conditions, ConditionType::Ready)
+fn recorded_terms(member: &Registered) -> Terms {
+    Terms::recorded(member.status.as_ref().and_then(|status| status.heartbeat.as_ref()))
 }
 
-fn warning_for(name: &str, before: &MemberClusterStatus, after: &MemberClusterStatus) -> Option<Event<Reason>> {
-    if let Some(ready) = liveness::ready_with_reason(after, Reason::DuplicateMember) {
-        let is_new = liveness::ready_with_reason(before, Reason::DuplicateMember).is_none();
-        return is_new.then(|| Event::warning(Reason::DuplicateMember, ready.message.clone()));
-    }
-    let has_gone = is_ready(before) && !is_ready(after);
-    has_gone.then(|| Event::warning(Reason::MemberUnreachable, format!("member {name:?} sends no heartbeat")))
+fn granted_while_ready(member: &Registered) -> Option<Duration> {
+    if member.status.as_ref().is_some_and(is_ready) { recorded_terms(member).granted } else { None }
 }

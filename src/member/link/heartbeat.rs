@@ -7,11 +7,13 @@ use tokio::time::Instant;
 
 use super::invitation::Joiner;
 use crate::{
-    api::{ChartSupport, Reason, RenderRule, names},
+    api::{ChartSupport, Reason, RenderRule, StaleReports, names},
     link::{
         self, Credential, Fault,
         heartbeats::{self, Beat, Heartbeat, Session},
-        outage, pending,
+        outage,
+        pacer::Pacer,
+        pending,
     },
     member::{
         caches::SharedCaches, charts, connection::Connection, local::LocalCluster, observe::pods::TemplatePods,
@@ -42,14 +44,21 @@ struct State {
     kubernetes_version: Option<String>,
     /// What the initiator's last answer said that it knows.
     known_chart_support: Option<String>,
-    last_delivered: Instant,
-    /// When the next heartbeat is due. An overloaded initiator may ask to put it off.
+    /// The reports that the last heartbeat did not vouch for.
+    stale_reports: Option<StaleReports>,
+    /// When the link was last seen to work.
+    last_worked: Instant,
+    pacer: Pacer,
+    /// When the next heartbeat is due. An initiator that has many members or is overloaded may ask to put it off.
     next_due: Instant,
 }
 
 enum Round {
     /// Nothing can be said of the link: its watches are starting, or this replica has just lost the lead.
     Skipped,
+    /// The link works, and a heartbeat is not due and would say nothing new. A longer period thus does not make the
+    /// member slower to notice a fault, or to tell of one.
+    NotDue,
     /// The Lease, as the initiator returned it.
     Delivered(Box<Beat>),
     Failed(Fault),
@@ -62,7 +71,9 @@ impl HeartbeatLoop<'_> {
             session: TermLocal::new(leadership),
             kubernetes_version: None,
             known_chart_support: None,
-            last_delivered: Instant::now(),
+            stale_reports: None,
+            last_worked: Instant::now(),
+            pacer: Pacer::new(self.timing.heartbeat_period, self.outbox.pace.clone()),
             next_due: Instant::now(),
         };
         loop {
@@ -70,27 +81,32 @@ impl HeartbeatLoop<'_> {
                 state.kubernetes_version = None;
                 leadership.until_leading().await;
                 // The initiator was not asked during the pause, so the pause is no sign that it is missing.
-                state.last_delivered = Instant::now();
+                state.last_worked = Instant::now();
             }
-            state.next_due = Instant::now() + self.timing.heartbeat_period;
+            let started = Instant::now();
+            let next_round = started + self.timing.heartbeat_period;
             let render_rules = self.render_rules();
-            let round = self.send_heartbeat(&mut state).await;
-            let is_delivered = matches!(round, Round::Delivered(_));
-            if is_delivered {
-                state.last_delivered = Instant::now();
+            let round = self.send_heartbeat(&mut state, started).await;
+            let works = matches!(round, Round::Delivered(_) | Round::NotDue);
+            let wake_at = if works {
+                state.last_worked = Instant::now();
+                state.next_due.min(next_round)
             } else {
                 state.kubernetes_version = None;
-            }
-            self.publish_round(round, state.last_delivered.elapsed()).await;
+                state.pacer.interrupted();
+                state.next_due.max(next_round)
+            };
+            self.publish_round(round, state.last_worked.elapsed()).await;
             tokio::select! {
                 biased;
-                () = tokio::time::sleep_until(state.next_due) => {}
+                () = tokio::time::sleep_until(wake_at) => continue,
                 // A link that comes up, and an invitation that fails, show in the condition at once.
-                () = self.until_watches_work(), if !is_delivered && !self.watches_work() => {}
+                () = self.until_watches_work(), if !works && !self.watches_work() => {}
                 () = self.joiner.progress_changed() => {}
                 // The initiator chooses by these rules where a chart is rendered, and the choice lasts.
-                () = self.until_render_rules_differ(&render_rules), if is_delivered => {}
+                () = self.until_render_rules_differ(&render_rules), if works => {}
             }
+            state.next_due = Instant::now();
         }
     }
 
@@ -121,7 +137,9 @@ impl HeartbeatLoop<'_> {
         );
     }
 
-    async fn send_heartbeat(&self, state: &mut State) -> Round {
+    async fn send_heartbeat(&self, state: &mut State, started: Instant) -> Round {
+        // Only a round that finds the link well may leave a heartbeat for later.
+        let due = std::mem::replace(&mut state.next_due, started);
         let Some(peer) = &self.outbox.peer else {
             return Round::Failed(outage::credential_missing(self.name, &self.member_name()));
         };
@@ -141,18 +159,23 @@ impl HeartbeatLoop<'_> {
                     self.router.requeue(&mirror);
                 }
             }
+        } else if started < due && state.stale_reports == self.connection.unwritten_reports() {
+            state.next_due = due;
+            return Round::NotDue;
         }
         let Some(kubernetes_version) = &state.kubernetes_version else { return Round::Skipped };
         let api_versions = self.caches.facts.api_versions(&self.local.rest).await;
         let support = ChartSupport { render_charts: self.render_rules(), api_versions };
         let is_known = state.known_chart_support == Some(heartbeats::hash_of(&support));
+        state.stale_reports = self.connection.unwritten_reports();
         let patch = Heartbeat {
             cluster_uid: &self.local.uid,
             session: &state.session.lock(),
             kubernetes_version,
             max_absence: self.credential().map(|credential| credential.max_absence()),
             chart_support: (!is_known).then_some(&support),
-            stale_reports: self.connection.unwritten_reports(),
+            stale_reports: state.stale_reports.clone(),
+            cadence: state.pacer.cadence(),
             now: clock::now(),
         }
         .patch();
@@ -160,11 +183,13 @@ impl HeartbeatLoop<'_> {
             Ok(answer) => {
                 let beat = Beat::from_answer(&answer);
                 state.known_chart_support.clone_from(&beat.known_chart_support);
+                state.next_due = started + state.pacer.delivered(&beat);
                 Round::Delivered(Box::new(beat))
             }
             Err(Failure::Fenced) => Round::Skipped,
             Err(failure) => {
-                state.next_due = state.next_due.max(Instant::now() + failure.retry_after().min(retry::CAP));
+                let asked_for = Instant::now() + failure.retry_after().min(retry::CAP);
+                state.next_due = asked_for.max(started + state.pacer.failed(&failure));
                 Round::Failed(self.explain(&failure))
             }
         }
@@ -189,10 +214,10 @@ impl HeartbeatLoop<'_> {
         }
     }
 
-    /// `silence` is the time since a heartbeat last got through.
+    /// `silence` is the time since the link was last seen to work.
     async fn publish_round(&self, round: Round, silence: Duration) {
         let outcome = match round {
-            Round::Skipped => return,
+            Round::Skipped | Round::NotDue => return,
             Round::Failed(fault) => Err(fault),
             Round::Delivered(beat) => beat.duplicate_notice.map_or(Ok(()), |notice| {
                 let message = format!("the initiator says: {notice}. This cluster's UID is {}", self.local.uid);

@@ -12,8 +12,8 @@ use crate::{
         path::Path,
         rest::Rest,
         store::{Index, Key, Store},
-        timing::Timing,
-        watch::follow,
+        timing::{Pace, Timing},
+        watch::follow_at_pace,
     },
 };
 
@@ -30,6 +30,8 @@ pub struct Outbox {
     pub mirrors: Arc<Store<Offer>>,
     /// The reports that are being written, so that their own events start no reconcile.
     pub echoes: Echoes<InstanceMirrorStatus>,
+    /// The heartbeat period that is agreed with the initiator, which the watch keeps to as well.
+    pub pace: Pace,
     /// The mirrors with `adopt`.
     adopting: Index<(), Offer>,
 }
@@ -43,7 +45,7 @@ impl Outbox {
                     if offer.mirror.spec.as_ref().is_ok_and(|spec| spec.adopt) { vec![()] } else { Vec::new() }
                 },
             );
-        Self { peer, mirrors, echoes: Echoes::default(), adopting }
+        Self { peer, mirrors, echoes: Echoes::default(), pace: Pace::default(), adopting }
     }
 
     /// The name and the digest of each mirror with `adopt`, other than `except`.
@@ -54,7 +56,8 @@ impl Outbox {
 
     pub async fn watch(&self, timing: Timing) -> Infallible {
         let Some(peer) = &self.peer else { return std::future::pending().await };
-        follow(&self.mirrors, &peer.rest, Path::within::<InstanceMirror>(&peer.outbox), timing).await
+        follow_at_pace(&self.mirrors, &peer.rest, Path::within::<InstanceMirror>(&peer.outbox), timing, &self.pace)
+            .await
     }
 
     /// Waits until the first list has come or failed.

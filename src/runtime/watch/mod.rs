@@ -24,15 +24,27 @@ use super::{
     failure::Failure,
     path::Path,
     rest::{PAGE, Rest, SMALL_PAGE},
-    retry::Retry,
+    retry::{self, Retry, random_between},
     store::Store,
-    timing::Timing,
+    timing::{Pace, Timing},
 };
 
 /// Follows `path` for ever.
 pub async fn follow<T: Send + Sync + 'static>(store: &Store<T>, rest: &Rest, path: Path, timing: Timing) -> Infallible {
+    follow_at_pace(store, rest, path, timing, &Pace::default()).await
+}
+
+/// As [`follow`], for one of a server's thousands of clients. While `pace` is set, watches are opened no more often than
+/// that, and the lists after a break are spread out.
+pub async fn follow_at_pace<T: Send + Sync + 'static>(
+    store: &Store<T>,
+    rest: &Rest,
+    path: Path,
+    timing: Timing,
+    pace: &Pace,
+) -> Infallible {
     let checks = check::answer_checks(store, rest, &path).left_future();
-    let watching = keep_watching(store, rest, &path, timing).right_future();
+    let watching = keep_watching(store, rest, &path, timing, pace).right_future();
     // Callers join a dozen watches in one task. This set polls a loop only when that loop was woken, where `select!`
     // would go through every layer of each idle watch at each event of another.
     FuturesUnordered::from_iter([checks, watching]).select_next_some().await
@@ -43,15 +55,17 @@ async fn keep_watching<T: Send + Sync + 'static>(
     rest: &Rest,
     path: &Path,
     timing: Timing,
+    pace: &Pace,
 ) -> Infallible {
-    let new_backoff = || Retry::up_to(timing.heartbeat_period.max(Duration::from_secs(1)));
+    let longest_delay = timing.heartbeat_period.max(Duration::from_secs(1));
+    let new_backoff = || Retry::up_to(longest_delay.max(pace.get().unwrap_or_default().min(retry::CAP)));
     let mut backoff = new_backoff();
     loop {
         let started = Instant::now();
-        let mut stopped = run_watcher(store, rest, path, timing, PAGE).await;
+        let mut stopped = run_watcher(store, rest, path, timing, pace, PAGE).await;
         // Large objects, or a thin line: smaller pages may get through.
         if matches!(stopped, Stopped::Listing(Failure::Garbled(_))) {
-            stopped = run_watcher(store, rest, path, timing, SMALL_PAGE).await;
+            stopped = run_watcher(store, rest, path, timing, pace, SMALL_PAGE).await;
         }
         let (Stopped::Listing(failure) | Stopped::Watching(failure)) = stopped;
         let had_worked = store.health().works() && started.elapsed() >= MIN_WATCH;
@@ -68,7 +82,9 @@ async fn keep_watching<T: Send + Sync + 'static>(
         if !is_routine {
             report(store, path, failure);
         }
-        tokio::time::sleep(backoff.next(at_least)).await;
+        // What broke this watch may have broken those of all the other clients at the same moment.
+        let spread = random_between(Duration::ZERO, (pace.get().unwrap_or_default() / 4).min(retry::CAP));
+        tokio::time::sleep(backoff.next(at_least).max(spread)).await;
     }
 }
 
@@ -95,10 +111,11 @@ async fn run_watcher<T: Send + Sync + 'static>(
     rest: &Rest,
     path: &Path,
     timing: Timing,
+    pace: &Pace,
     page_size: u32,
 ) -> Stopped {
     let watch_timeout = (timing.heartbeat_period * 3).clamp(Duration::from_secs(10), Duration::from_secs(45));
-    let transport = Transport::new(rest.clone(), path.clone(), watch_timeout, store.health.clone());
+    let transport = Transport::new(rest.clone(), path.clone(), watch_timeout, pace.clone(), store.health.clone());
     let config = watcher::Config::default().page_size(page_size).timeout(0);
     let mut events = pin!(watcher(Api::<RawObject>::all(transport.client()), config).map_err(failure_of));
 

@@ -96,10 +96,15 @@ impl Script {
     }
 
     fn follow(&self) -> Followed {
+        self.follow_at(Pace::default())
+    }
+
+    fn follow_at(&self, pace: Pace) -> Followed {
         let (store, leadership) = (Store::new(), Leadership::standby());
         let rest = Rest::from_client(self.client()).fenced(&leadership);
         let fed = store.clone();
-        let task = tokio::spawn(async move { follow(&fed, &rest, Path::all::<ConfigMap>(), TIMING).await });
+        let task =
+            tokio::spawn(async move { follow_at_pace(&fed, &rest, Path::all::<ConfigMap>(), TIMING, &pace).await });
         Followed { store, leadership, _task: AbortOnDropHandle::new(task) }
     }
 }
@@ -216,4 +221,19 @@ async fn a_cache_counts_as_current_only_once_it_has_what_the_server_had() {
 
     script.set_list(3, &[]);
     assert!(!followed.leadership.caches_are_current().await, "the server was restored");
+}
+
+#[tokio::test(start_paused = true)]
+async fn slowed_clients_keep_a_watch_for_their_period_and_do_not_list_together_after_a_break() {
+    let pace = Pace::default();
+    pace.set(Some(80 * SECOND));
+    let scripts: Vec<_> = (0..200).map(|_| Script::new(vec![Step::Wait(70), Step::BreakOff])).collect();
+    let _followed: Vec<_> = scripts.iter().map(|script| script.follow_at(pace.clone())).collect();
+    let relisted = || scripts.iter().filter(|script| script.lists() > 1).count();
+    sleep(69 * SECOND).await;
+    assert_eq!(relisted(), 0);
+    sleep(11 * SECOND).await;
+    assert!((50..150).contains(&relisted()), "{}", relisted());
+    sleep(11 * SECOND).await;
+    assert_eq!(relisted(), 200);
 }

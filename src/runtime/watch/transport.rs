@@ -33,6 +33,7 @@ use crate::runtime::{
     rest::{self, Rest},
     signal::Signal,
     store::{Header, Health},
+    timing::Pace,
 };
 
 /// More than any object that etcd holds.
@@ -48,14 +49,22 @@ pub struct Transport {
     collection: Path,
     /// The server is asked to end each watch after this long, so one that outlasts it has gone silent.
     watch_timeout: Duration,
+    /// It takes the place of `watch_timeout` while it is longer.
+    pace: Pace,
     health: Arc<Signal<Health>>,
     pages: AtomicUsize,
     list_version: AtomicU64,
 }
 
 impl Transport {
-    pub fn new(rest: Rest, collection: Path, watch_timeout: Duration, health: Arc<Signal<Health>>) -> Arc<Self> {
-        Arc::new(Self { rest, collection, watch_timeout, health, pages: 0.into(), list_version: 0.into() })
+    pub fn new(
+        rest: Rest,
+        collection: Path,
+        watch_timeout: Duration,
+        pace: Pace,
+        health: Arc<Signal<Health>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { rest, collection, watch_timeout, pace, health, pages: 0.into(), list_version: 0.into() })
     }
 
     pub fn client(self: &Arc<Self>) -> kube::Client {
@@ -91,7 +100,7 @@ impl Transport {
     }
 
     async fn watch(&self, path: Path) -> Result<impl Stream<Item = Result<Bytes, Failure>> + use<>, Failure> {
-        let timeout = self.watch_timeout;
+        let timeout = self.watch_timeout.max(self.pace.get().unwrap_or_default());
         let body = self.rest.stream(&path.query("timeoutSeconds", &timeout.as_secs().to_string())).await?;
         self.health.update(|health| health.failing = None);
         let opened = Instant::now();
