@@ -30,6 +30,8 @@ pub struct ChartLookup<'a> {
     stored: Stored,
     tasks: &'a mut Tasks,
     loaded: HashMap<String, Result<Arc<Loaded>, Problem>>,
+    /// The Secrets that were last found to be stored. Most clusters have the same.
+    reused: Vec<String>,
     used: RenderingsUsed,
 }
 
@@ -68,16 +70,25 @@ impl<'a> ChartLookup<'a> {
         stored: Stored,
         tasks: &'a mut Tasks,
     ) -> Self {
-        Self { renderer, instance, revision, stored, tasks, loaded: HashMap::new(), used: RenderingsUsed::default() }
+        Self {
+            renderer,
+            instance,
+            revision,
+            stored,
+            tasks,
+            loaded: HashMap::new(),
+            reused: Vec::new(),
+            used: RenderingsUsed::default(),
+        }
     }
 
     /// Whether the Secrets that a mirror was made from are all still stored. If so, they count as used.
     pub fn reuse(&mut self, names: &[String]) -> bool {
-        let are_stored = names.iter().all(|name| self.is_stored(name));
-        if are_stored {
+        if names != self.reused && names.iter().all(|name| self.is_stored(name)) {
             self.used.names.extend(names.iter().cloned());
+            self.reused = names.to_vec();
         }
-        are_stored
+        names == self.reused
     }
 
     /// What is not stored is started, and its end queues the instance.

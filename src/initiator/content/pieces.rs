@@ -57,15 +57,22 @@ impl Pieces {
         Ok(spec.pieces().filter_map(|piece| shelf.name_of(piece)).collect())
     }
 
-    /// Whether [`Self::publish`] would change nothing.
-    pub fn is_published(&self, instance: &Meta, cluster: &str, spec: &InstanceMirrorSpec) -> bool {
+    /// Whether [`Self::publish`] would change nothing. `stored` keeps the names that were last found from call to call.
+    pub fn is_published(
+        &self,
+        instance: &Meta,
+        cluster: &str,
+        spec: &InstanceMirrorSpec,
+        stored: &mut Vec<String>,
+    ) -> bool {
         if spec.pieces().next().is_none() {
             return true;
         }
         let exists = |name: &String| self.store.get(&Key::new(&instance.namespace, name)).is_some();
-        self.may_fetch(cluster)
-            && spec.piece_names.len() == spec.pieces().count()
-            && spec.piece_names.iter().all(exists)
+        if spec.piece_names != *stored && spec.piece_names.iter().all(exists) {
+            stored.clone_from(&spec.piece_names);
+        }
+        self.may_fetch(cluster) && spec.piece_names.len() == spec.pieces().count() && spec.piece_names == *stored
     }
 
     fn may_fetch(&self, cluster: &str) -> bool {

@@ -114,6 +114,7 @@ impl Deliverer<'_> {
 
         let decision = schedule::schedule(&inputs, placement, &mirrors::states(&rendered.shares));
         let mut writes = mirrors::plan_delivery(source, &inputs, &decision, &rendered.shares, &mirrors);
+        state.shares.keep_waiting(&rendered.shares, &decision.record, &mirrors, &writes);
         let named = packed::name_in_tombstones(&self.shares.pieces.of(&instance.meta), &mirrors, &mut writes).await;
         if let Err(failure) = named {
             writes.retain(|_, write| write.spec().is_none_or(|spec| spec.removal.is_none()));

@@ -36,6 +36,7 @@ mod unstored;
 mod upstream;
 mod verified;
 pub mod versions;
+mod waiting;
 
 pub(super) use self::{
     delivery::Surroundings, finalizer::Finalizers, gathering::Gathering, history::History, mirrors::Outboxes,

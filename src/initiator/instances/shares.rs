@@ -7,8 +7,9 @@ use std::{
 
 use super::{
     alike::{Alike, Recipe},
-    mirrors::{self, Mirrors, Outboxes, RenderedShare},
+    mirrors::{self, Mirrors, Outboxes, RenderedShare, Writes},
     verified::{Evidence, RenderInputs, RenderedFor, Verified, VerifiedMirror},
+    waiting::WaitingShare,
 };
 use crate::{
     api::{InstanceMirrorSpec, Phase, Reason, Source, VolumeClaimPolicy},
@@ -19,7 +20,7 @@ use crate::{
     problem::Problem,
     render::{self, ClusterInputs, Refusal, SecretData, Shared, Tailoring},
     runtime::{failure::Failure, stored::Meta},
-    schedule::{self, Member, Placed, ShareChange},
+    schedule::{self, Member, Placed, Record, ShareChange},
 };
 
 pub struct ShareRenderer {
@@ -72,6 +73,24 @@ pub struct ShareState {
     pub pieces: BTreeSet<String>,
 }
 
+impl ShareState {
+    /// Keeps those of `shares` that `record` holds back, and for whose mirrors there are no `writes`.
+    pub fn keep_waiting(&mut self, shares: &[RenderedShare], record: &Record, mirrors: &Mirrors, writes: &Writes) {
+        for share in shares {
+            let cluster = &share.placed.cluster;
+            if let Some(content) = &share.content
+                && let Some(decided) = record.get(cluster).filter(|decided| decided.hold().is_some())
+                && let Some(verified) = self.verified.mirrors.get_mut(cluster)
+                && verified.evidence.awaits(content)
+                && !writes.contains_key(cluster)
+            {
+                let mirror = mirrors.get(cluster).map(Arc::as_ref);
+                verified.waiting = WaitingShare::of(share, &decided.action, mirror).map(Box::new);
+            }
+        }
+    }
+}
+
 impl ShareRenderer {
     pub async fn render<'a>(
         &self,
@@ -101,6 +120,7 @@ impl ShareRenderer {
             verified: &mut state.verified,
             alike: Alike::default(),
             pieces: &self.pieces,
+            stored_pieces: Vec::new(),
             piece_failure: None,
             secrets: BTreeMap::new(),
             notes: BTreeMap::new(),
@@ -143,6 +163,8 @@ struct Pass<'p, 'a> {
     verified: &'p mut Verified,
     alike: Alike<'a>,
     pieces: &'p Pieces,
+    /// The names of the pieces that were last found to be stored. Most clusters have the same.
+    stored_pieces: Vec<String>,
     piece_failure: Option<Failure>,
     secrets: BTreeMap<String, SecretData>,
     notes: BTreeMap<String, String>,
@@ -154,7 +176,7 @@ impl<'a> Pass<'_, 'a> {
         let ShareRequest { inputs, mirrors, .. } = *self.request;
         let member = inputs.fleet.admit(&placed.cluster, inputs.namespace)?;
         let mirror = mirrors.get(&placed.cluster).map(Arc::as_ref);
-        if let Some(share) = mirror.and_then(|mirror| self.already_verified(placed, member, mirror)) {
+        if let Some(share) = self.already_verified(placed, member, mirror) {
             return Ok(share);
         }
         self.verified.mirrors.remove(&placed.cluster);
@@ -171,7 +193,7 @@ impl<'a> Pass<'_, 'a> {
         let is_final = inputs.spec.workload.chart.is_none() || matches!(share.state, ShareChange::Unchanged(_));
         if is_final && let Some(content) = &share.content {
             let evidence = Evidence::of(content);
-            let verified = VerifiedMirror { rendered_for, evidence, made_from, note, skipped_hooks };
+            let verified = VerifiedMirror { rendered_for, evidence, waiting: None, made_from, note, skipped_hooks };
             self.verified.mirrors.insert(placed.cluster.clone(), verified);
         }
         Ok(share)
@@ -239,24 +261,30 @@ impl<'a> Pass<'_, 'a> {
         }
     }
 
-    /// The share as its mirror has it, if that was verified, and neither it nor what it refers to has changed since.
+    /// The share as an earlier run rendered it, if neither its mirror nor what it refers to has changed since.
     fn already_verified(
         &mut self,
         placed: &'a Placed<'a>,
         member: &Arc<Member>,
-        mirror: &Mirror,
+        mirror: Option<&Mirror>,
     ) -> Option<RenderedShare<'a>> {
         self.propagated.as_ref().ok()?;
         let verified = self.verified.find(self.request.inputs.spec, placed, member)?;
-        let spec = mirrors::running(mirror)?;
-        let is_intact = verified.evidence.confirm(&mirror.meta, spec)
-            && self.outboxes.has_companions(&placed.cluster, spec)
-            && self.pieces.is_published(self.request.instance, &placed.cluster, spec)
-            && self.charts.reuse(&verified.made_from);
-        if !is_intact {
+        let (instance, cluster) = (self.request.instance, &placed.cluster);
+        let mut is_intact = |spec: &InstanceMirrorSpec| {
+            self.outboxes.has_companions(cluster, spec)
+                && self.pieces.is_published(instance, cluster, spec, &mut self.stored_pieces)
+        };
+        if let Some(share) = verified.waiting.as_ref().and_then(|waiting| waiting.beside(placed, mirror)) {
+            return if is_intact(share.content.as_ref()?) { Some(share) } else { None };
+        }
+        let (mirror, spec) = (mirror?, mirrors::running(mirror?)?);
+        if !(verified.evidence.confirm(&mirror.meta, spec) && is_intact(spec) && self.charts.reuse(&verified.made_from))
+        {
             return None;
         }
-        self.notes.extend(verified.note.clone().map(|note| (placed.cluster.clone(), note)));
+        verified.waiting = None;
+        self.notes.extend(verified.note.clone().map(|note| (cluster.clone(), note)));
         self.skipped_hooks.extend(verified.skipped_hooks.iter().cloned());
         Some(RenderedShare::unchanged(placed, mirror))
     }

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use super::waiting::WaitingShare;
 use crate::{
     api::{InstanceDeploymentSpec, InstanceMirrorSpec, names},
     render::{ClusterInputs, Refusal, Shared},
@@ -52,6 +53,8 @@ impl PartialEq for RenderInputs {
 pub struct VerifiedMirror {
     pub rendered_for: RenderedFor,
     pub evidence: Evidence,
+    /// The share itself, while its cluster may not have it yet.
+    pub waiting: Option<Box<WaitingShare>>,
     /// The stored Secrets of the chart that it was made from.
     pub made_from: Vec<String>,
     pub note: Option<String>,
@@ -69,6 +72,11 @@ pub enum Evidence {
 impl Evidence {
     pub fn of(share: &InstanceMirrorSpec) -> Self {
         Self::Content { digest: share.digest.clone(), piece_names: share.piece_names.clone() }
+    }
+
+    /// Whether it is of this share, which no mirror has been found to hold.
+    pub fn awaits(&self, share: &InstanceMirrorSpec) -> bool {
+        matches!(self, Self::Content { digest, .. } if *digest == share.digest)
     }
 
     /// Whether the mirror holds the share. Its spec is hashed once, since an edit can leave its digest as it was.
@@ -181,7 +189,7 @@ mod tests {
         ] {
             let rendered_for = verified.rendered_for(spec, placed, &Arc::new(then.clone()));
             let (evidence, (made_from, skipped_hooks)) = (Evidence::of(&Default::default()), Default::default());
-            let mirror = VerifiedMirror { rendered_for, evidence, made_from, note: None, skipped_hooks };
+            let mirror = VerifiedMirror { rendered_for, evidence, waiting: None, made_from, note: None, skipped_hooks };
             verified.mirrors.insert("bob".into(), mirror);
             assert_eq!(verified.find(spec, placed, &Arc::new(now.clone())).is_some(), is_kept, "{now:?}");
         }

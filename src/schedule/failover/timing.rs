@@ -1,6 +1,6 @@
 //! Decides when a party's stand-ins come, and when they go.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
@@ -68,12 +68,15 @@ impl<'s, 'a> Timing<'s, 'a> {
     /// Whether a mirror holds more than its share and the record does not say why, as when that was lost.
     fn has_unrecorded_stand_in(&self, role: &str, slots: &[Slot]) -> bool {
         let previous = self.inputs.previous;
+        let slots: BTreeMap<_, _> =
+            slots.iter().filter(|slot| slot.role() == role).map(|slot| (slot.cluster, slot)).collect();
         previous.mirrors().filter(|(cluster, _)| previous.runs(cluster, role)).any(|(cluster, running)| {
             let group = previous.group(cluster, role);
-            match slots.iter().find(|slot| slot.is(cluster, role)) {
+            match slots.get(cluster) {
+                Some(slot) if slot.share.is_none() => false,
                 Some(slot) => {
                     let given = running.replicas(role);
-                    slot.share.is_some() && given > slot.replicas && given != group.and_then(|group| group.replicas)
+                    given > slot.replicas && given != group.and_then(|group| group.replicas)
                 }
                 None => group.is_none(),
             }

@@ -28,6 +28,8 @@ pub struct RenderedShare<'a> {
     pub packed: Cut,
     /// The runs of its chart's hooks that will not take place. Empty where nothing was rendered.
     pub skipped_hooks: Vec<String>,
+    /// Its mirror is known to have its replicas already.
+    pub has_its_counts: bool,
 }
 
 impl<'a> RenderedShare<'a> {
@@ -40,7 +42,7 @@ impl<'a> RenderedShare<'a> {
         Self::without_content(placed, ShareChange::Unchanged(delivered(mirror)))
     }
 
-    fn without_content(placed: &'a Placed<'a>, state: ShareChange) -> Self {
+    pub fn without_content(placed: &'a Placed<'a>, state: ShareChange) -> Self {
         Self {
             placed,
             state,
@@ -48,6 +50,7 @@ impl<'a> RenderedShare<'a> {
             secrets: BTreeMap::new(),
             packed: Cut::default(),
             skipped_hooks: Vec::new(),
+            has_its_counts: false,
         }
     }
 
@@ -128,14 +131,8 @@ impl<'a> RenderedShare<'a> {
         member: &Member,
         mirror: Option<&Mirror>,
     ) -> Self {
-        let share = |state, (content, packed)| Self {
-            placed,
-            state,
-            content: Some(content),
-            secrets: BTreeMap::new(),
-            packed,
-            skipped_hooks: Vec::new(),
-        };
+        let share =
+            |state, (content, packed)| Self { content: Some(content), packed, ..Self::without_content(placed, state) };
         let chosen = Form::choose(&content, values, member);
         let mut state = ShareChange::Changed;
         if let Some((mirror, old)) = mirror.and_then(|mirror| Some((mirror, running(mirror)?))) {

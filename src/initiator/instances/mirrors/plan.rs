@@ -75,7 +75,7 @@ fn deliver(
     let old = mirror.and_then(running);
     let content = match (&cluster.action, &share.content) {
         (Action::Deliver | Action::DeliverEarlier(_), Some(content)) => content.clone(),
-        (Action::ScaleOnly(_), _) => render::rescale(old?, share.placed),
+        (Action::ScaleOnly(_), _) if !share.has_its_counts => render::rescale(old?, share.placed),
         _ if has_leftovers(old?, inputs) => old?.clone(),
         _ => return None,
     };
