@@ -42,6 +42,22 @@ fn the_fleet_and_the_tree_are_shown_to_an_admin_and_to_a_reader_of_summaries() {
 }
 
 #[test]
+fn a_summary_keeps_the_labels_and_annotations_that_others_give_it() {
+    let w = World::shared("summary-labels");
+    w.alice.apply(&instance("stray", on(&["nobody"])));
+    w.alice.await_party("stray", "nobody", "Pending");
+    let others = json!({"labels": {"team": "a"}, "annotations": {"note": "b"}});
+    let before = w.alice.patch("InstanceSummary", "stray", json!({"metadata": others}));
+
+    w.alice.patch("InstanceDeployment", "stray", json!({"spec": on(&["nobody-else"])}));
+    w.alice.await_party("stray", "nobody-else", "Pending");
+    let after = w.alice.json("InstanceSummary", "stray");
+    for kept in ["labels", "annotations", "ownerReferences"] {
+        assert_eq!(after["metadata"][kept], before["metadata"][kept]);
+    }
+}
+
+#[test]
 fn a_watch_follows_a_rollout_and_a_wait_exits_by_its_outcome() {
     let w = World::shared("status-watch");
     w.running("web", json!({"parties": [{"cluster": "bob"}, {"cluster": "carol"}], "rollout": {}}));
