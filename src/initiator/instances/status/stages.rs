@@ -26,9 +26,9 @@ pub fn explained(stages: &[StageStatus], rows: &[PartyRow]) -> Vec<StageStatus> 
 }
 
 fn waits_outside(row: &PartyRow) -> bool {
-    use Reason::{AwaitingApproval, AwaitingDependency, AwaitingWindow};
+    use Reason::{AwaitingApproval, AwaitingDependency, AwaitingRegion, AwaitingWindow};
     row.report.phase != Phase::Available
-        && matches!(row.report.reason, Some(AwaitingApproval | AwaitingDependency | AwaitingWindow))
+        && matches!(row.report.reason, Some(AwaitingApproval | AwaitingDependency | AwaitingRegion | AwaitingWindow))
 }
 
 /// What the instance as a whole says in place of its parties' `phase` and `reason`, if a gate is closed. Even if no
