@@ -1,4 +1,4 @@
-//! A control plane's etcd: starting it, compacting it, and taking and restoring snapshots.
+//! A control plane's etcd: starting it, measuring and compacting it, and taking and restoring snapshots.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -19,6 +19,16 @@ const NO_FSYNC: &str = "--unsafe-no-fsync";
 /// A backup of one plane. Its file lasts as long as that plane.
 #[derive(Debug)]
 pub struct Snapshot(PathBuf);
+
+/// The size of etcd's database, in bytes.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct EtcdSize {
+    /// It does not shrink when history is compacted. The quota counts this.
+    #[serde(rename = "dbSize")]
+    pub file: u64,
+    #[serde(rename = "dbSizeInUse")]
+    pub in_use: u64,
+}
 
 pub(super) struct Etcd {
     process: Process,
@@ -85,6 +95,17 @@ impl Etcd {
         let mut command = self.sandbox.command(&self.client);
         command.args(["--endpoints", &self.url(), "--command-timeout=60s"]).args(args);
         command
+    }
+
+    pub async fn size(&self) -> Result<EtcdSize> {
+        #[derive(Deserialize)]
+        struct Endpoint {
+            #[serde(rename = "Status")]
+            size: EtcdSize,
+        }
+        let reply = run(self.etcdctl(&["endpoint", "status", "--write-out=json"]), "").await?.checked()?;
+        let [endpoint]: [Endpoint; 1] = serde_json::from_str(&reply).context("etcdctl's reply names no size")?;
+        Ok(endpoint.size)
     }
 
     pub async fn compact(&self) -> Result<()> {

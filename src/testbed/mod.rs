@@ -22,7 +22,7 @@ mod wait;
 pub use audit::{AuditLog, AuditMark, AuditedRequest, Verb};
 pub use cluster::{Cluster, ClusterOptions, LinkOptions};
 pub use controller::{Controller, ControllerOptions, Metrics};
-pub use etcd::Snapshot;
+pub use etcd::{EtcdSize, Snapshot};
 pub use listener::Listener;
 pub use node::{Hold, LOG_ANNOTATION};
 pub use pki::Authority;

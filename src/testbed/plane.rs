@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::audit::{self, AuditLog};
-use super::etcd::{Etcd, Snapshot};
+use super::etcd::{Etcd, EtcdSize, Snapshot};
 use super::node::Node;
 use super::pki::{Authority, LOOPBACK_NAMES, random_token};
 use super::port::Port;
@@ -276,6 +276,10 @@ impl Plane {
     /// Drops etcd's history, so that nothing can be read at an older resourceVersion.
     pub async fn compact(&self) -> Result<()> {
         self.etcd.compact().await
+    }
+
+    pub async fn etcd_size(&self) -> Result<EtcdSize> {
+        self.etcd.size().await
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
