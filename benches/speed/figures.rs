@@ -63,23 +63,34 @@ impl Comparison {
 }
 
 #[derive(Default)]
-pub struct Figures(Vec<Figure>);
+pub struct Figures {
+    all: Vec<Figure>,
+    failed_parts: Vec<String>,
+}
 
 impl Figures {
-    /// Also prints the figure at once, since the whole benchmark takes half an hour.
+    /// Also prints the figure at once, since the whole benchmark takes most of an hour.
     pub fn add(&mut self, figure: Figure) {
         let Figure { name, value, unit, detail, .. } = &figure;
         output::note(&format!("{name}: {value:.2} {unit}  {detail}"));
-        self.0.push(figure);
+        self.all.push(figure);
+    }
+
+    /// The other parts go on, and [`Self::print`] fails after it has printed their figures.
+    pub fn add_failure(&mut self, part: &str, error: &anyhow::Error) {
+        output::note(&format!("{part} failed: {error:#}"));
+        self.failed_parts.push(part.to_owned());
     }
 
     pub fn print(&self) -> anyhow::Result<()> {
-        let rows = self.0.iter().map(|Figure { name, value, unit, target, detail }| {
+        let rows = self.all.iter().map(|Figure { name, value, unit, target, detail }| {
             let verdict = target.map(|target| format!("{target} {}", if *value <= target { "met" } else { "MISSED" }));
             [name.clone(), format!("{value} {unit}"), verdict.unwrap_or_default(), detail.clone()]
         });
         output::say(&output::table(["FIGURE", "MEASURED", "TARGET", "DETAIL"], rows))?;
-        output::say(&serde_json::to_string(&self.0)?)
+        output::say(&serde_json::to_string(&self.all)?)?;
+        anyhow::ensure!(self.failed_parts.is_empty(), "these parts failed: {}", self.failed_parts.join(", "));
+        Ok(())
     }
 }
 
