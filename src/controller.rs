@@ -13,20 +13,28 @@ use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    api::names::{CONTROLLER, SYSTEM_NAMESPACE},
+    api::{
+        InstanceMirror, labels,
+        names::{CONTROLLER, SYSTEM_NAMESPACE},
+    },
     chart::Sources,
     initiator::{HeartbeatBudget, Initiator},
     link, member,
-    model::metrics::{self, Reading, Source},
+    model::{
+        Mirror,
+        metrics::{self, Reading, Source},
+    },
     pool,
     runtime::{
         http,
         leader::{Candidate, Election, LeaseTimes},
         leadership::Leadership,
+        path::Path,
         peer::PeerConnector,
         rest::Rest,
-        store::Key,
+        store::{Key, Store},
         timing::Timing,
+        watch::{self, Side, Split},
     },
 };
 
@@ -181,8 +189,25 @@ impl Controller {
             Initiator::with_budget(self.rest.clone(), *timing, *heartbeat_budget, self.name.clone(), charts.clone());
         parts.spawn(pool::run(self.rest.clone(), *timing, initiator.watched(), on_synced()));
         parts.spawn(initiator.flow_schemas().run(*timing));
+        let member = member::Supervisor::new(self.rest.clone(), *timing, self.cluster_uid.clone(), peers.clone());
+        parts.spawn(watch_mirrors(self.rest.clone(), *timing, initiator.mirrors(), member.mirrors()));
         parts.spawn(initiator.run(on_synced()));
-        parts.spawn(member::run(self.rest.clone(), *timing, self.cluster_uid.clone(), peers.clone(), on_synced()));
+        parts.spawn(member.run(on_synced()));
         parts
     }
+}
+
+/// Fills both halves' caches of mirrors. With a list for each half, the API server would read every mirror twice.
+pub async fn watch_mirrors(
+    rest: Rest,
+    timing: Timing,
+    outboxes: Arc<Store<Mirror>>,
+    inboxes: Arc<Store<Mirror>>,
+) -> Infallible {
+    let split = Split {
+        label: labels::BOX,
+        first: Side { value: labels::OUTBOX, store: &outboxes },
+        second: Side { value: labels::INBOX, store: &inboxes },
+    };
+    watch::follow_split(&split, &rest, Path::all::<InstanceMirror>(), timing).await
 }

@@ -20,8 +20,11 @@ use super::{
 };
 use crate::{
     chart::Sources,
-    model::metrics::{self, QueueName, Source},
-    runtime::{leadership::TermLocal, queue::Queue, rest::Rest, timing::Timing},
+    model::{
+        Mirror,
+        metrics::{self, QueueName, Source},
+    },
+    runtime::{leadership::TermLocal, queue::Queue, rest::Rest, store::Store, timing::Timing},
 };
 
 pub struct Initiator {
@@ -73,6 +76,11 @@ impl Initiator {
     /// The loop that keeps the members' FlowSchemas current. It reads a cache that [`Self::run`] fills.
     pub fn flow_schemas(&self) -> Arc<FlowSchemas> {
         FlowSchemas::new(self.rest.clone(), self.stores.outboxes.clone())
+    }
+
+    /// The cache of the mirrors in every outbox, which the caller must keep current.
+    pub fn mirrors(&self) -> Arc<Store<Mirror>> {
+        self.stores.mirrors.clone()
     }
 
     /// `ready` is called once the caches are filled.

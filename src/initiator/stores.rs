@@ -14,10 +14,7 @@ use super::{
     instances::{history::Revision, mirrors},
 };
 use crate::{
-    api::{
-        ContentPiece, InstanceDeployment, InstanceMirror, InstancePromotion, InstanceSummary, MemberCluster, labels,
-        names,
-    },
+    api::{ContentPiece, InstanceDeployment, InstancePromotion, InstanceSummary, MemberCluster, labels, names},
     link::heartbeats::Beat,
     model::{Instance, Mirror, Promotions, Summary},
     render::Shared,
@@ -76,7 +73,7 @@ impl Stores {
         }
     }
 
-    /// Keeps them all current.
+    /// Keeps them all current but for the mirrors, whose watch is shared with the member half.
     pub async fn watch(&self, rest: &Rest, timing: Timing) -> Infallible {
         let metadata = &rest.metadata_only();
         let in_outbox = format!("{}={}", labels::BOX, labels::OUTBOX);
@@ -86,7 +83,6 @@ impl Stores {
             follow(&self.summaries, rest, Path::all::<InstanceSummary>(), timing),
             follow(&self.promotions, rest, Path::all::<InstancePromotion>(), timing),
             follow(&self.revisions, rest, Path::all::<ControllerRevision>().labelled(labels::REVISION_OF), timing),
-            follow(&self.mirrors, rest, Path::all::<InstanceMirror>().labelled(&in_outbox), timing),
             follow(&self.companions, metadata, Path::all::<Secret>().labelled(&in_outbox), timing),
             follow(&self.renderings, metadata, Path::all::<Secret>().labelled(labels::RENDERING_OF), timing),
             follow(&self.pieces, metadata, Path::all::<ContentPiece>().labelled(&in_outbox), timing),

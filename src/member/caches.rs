@@ -2,16 +2,19 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::{
+    autoscaling::v2::HorizontalPodAutoscaler,
+    core::v1::{Namespace, Secret},
+};
 
 use super::{
     charts::{ClusterFacts, KeptRenderings},
     initiators::Initiators,
-    observe::autoscalers::{self, Autoscaler},
+    observe::autoscalers::Autoscalers,
     pull::inbox::Inboxes,
 };
 use crate::{
-    api::{ContentPiece, InitiatorCluster, InstanceMirror, labels},
+    api::{ContentPiece, InitiatorCluster, labels},
     runtime::{
         failure::Failure,
         path::Path,
@@ -30,8 +33,8 @@ pub struct SharedCaches {
     pub renderings: KeptRenderings,
     pub facts: Arc<ClusterFacts>,
     pub namespaces: Arc<Store<Meta>>,
-    /// These only start reconciles. Nothing is decided from them, so the member works on without them.
-    pub autoscalers: Arc<Store<Autoscaler>>,
+    /// While this cache does not work the API server is asked, so the member works on without it.
+    pub autoscalers: Autoscalers,
 }
 
 impl SharedCaches {
@@ -39,21 +42,21 @@ impl SharedCaches {
         let inboxes = Inboxes::default();
         let initiators = Arc::new(Initiators::new(rest.clone(), inboxes.secrets.clone()));
         let (renderings, facts) = (KeptRenderings(Store::new()), ClusterFacts::new());
-        Self { initiators, inboxes, renderings, facts, namespaces: Store::new(), autoscalers: Store::new() }
+        Self { initiators, inboxes, renderings, facts, namespaces: Store::new(), autoscalers: Autoscalers::default() }
     }
 
+    /// Keeps them all current but for the mirrors, whose watch is shared with the initiator half.
     pub async fn watch(&self, rest: &Rest, timing: Timing) -> Infallible {
         let in_an_inbox = format!("{}={}", labels::BOX, labels::INBOX);
         let metadata_only = rest.metadata_only();
         let (never, ..) = tokio::join!(
             follow(&self.initiators.store, rest, Path::all::<InitiatorCluster>(), timing),
-            follow(&self.inboxes.mirrors, rest, Path::all::<InstanceMirror>().labelled(&in_an_inbox), timing),
             follow(&self.inboxes.secrets, rest, Path::all::<Secret>().labelled(&in_an_inbox), timing),
             follow(&self.inboxes.pieces, &metadata_only, Path::all::<ContentPiece>().labelled(&in_an_inbox), timing),
             follow(&self.renderings.0, &metadata_only, KeptRenderings::watch_path(), timing),
             self.facts.watch(rest, timing),
             follow(&self.namespaces, &metadata_only, Path::all::<Namespace>(), timing),
-            follow(&self.autoscalers, rest, autoscalers::watch_path(), timing),
+            follow(&self.autoscalers.store, rest, Path::all::<HorizontalPodAutoscaler>(), timing),
         );
         never
     }
@@ -67,7 +70,7 @@ impl SharedCaches {
             self.inboxes.pieces.until(is_synced),
             self.renderings.0.until(is_synced),
             self.namespaces.until(is_synced),
-            self.autoscalers.until(|health| health.synced || health.failing.is_some()),
+            self.autoscalers.store.until(|health| health.synced || health.failing.is_some()),
         );
     }
 

@@ -43,4 +43,4 @@ mod terms;
 mod tests;
 mod unlinked;
 
-pub use self::{apply::sweep, supervisor::run};
+pub use self::{apply::sweep, supervisor::Supervisor};

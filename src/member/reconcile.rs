@@ -18,7 +18,7 @@ use super::{
     connection::Connection,
     init::Initialiser,
     initiators::Initiators,
-    observe::{kinds::Kinds, objects::Observer, pods::TemplatePods},
+    observe::{kinds::Kinds, objects::Observer, pods::TemplatePods, related::Related},
     pull::{inbox::Inbox, mirrors::Mirrors, outbox::Outbox, pieces::Pieces},
     queue::{MirrorName, MirrorQueue, Requeuer, source_namespace},
     report::{diagnosis::Diagnosis, findings::Findings, publish::Publisher},
@@ -59,6 +59,7 @@ pub struct Reconciler {
     pub adopters: Adopters,
     pub kinds: Kinds,
     pub pods: TemplatePods,
+    pub related: Related,
     pub tenancy: Arc<Tenancy>,
     pub connection: Arc<Connection>,
     pub router: Arc<Router>,
@@ -75,8 +76,9 @@ impl Reconciler {
         self.reconcile_with_state(name, priority).instrument(span).await
     }
 
-    /// Frees the large content that no reconcile has used since the last call.
+    /// Frees the large content, and the caches of related objects, that no reconcile has used since the last call.
     pub fn free_unused_content(&self) {
+        self.related.sweep();
         self.pieces.sweep();
         for state in self.states.lock().values_mut() {
             state.chart.sweep();
@@ -93,7 +95,7 @@ impl Reconciler {
         let offer = self.outbox.get(&name);
         let mut state = self.states.lock().remove(&name).unwrap_or_default();
 
-        let mut observer = Observer::new(&self.rest, &self.kinds);
+        let mut observer = Observer::new(&self.rest, &self.kinds, &self.related);
         let mut requeuer = Requeuer::new(&self.queue, priority);
         self.converge(&name, offer.as_deref(), settings, &mut observer, &mut state, &mut requeuer).await;
         state.watched_kinds = observer.into_kinds();
@@ -270,8 +272,8 @@ impl Reconciler {
             Some(findings) => {
                 findings.share = share;
                 findings.chart_caveat = chart.caveat(findings.target.spec);
-                findings.stopping = state.stopping.poll(&self.rest, findings, requeuer).await;
-                findings.causes = state.diagnosis.update(&self.rest, share, findings, requeuer).await;
+                findings.stopping = state.stopping.poll(&self.related, findings, requeuer).await;
+                findings.causes = state.diagnosis.update(&self.rest, &self.related, share, findings, requeuer).await;
                 let mut init = Initialiser {
                     inbox,
                     pods: &self.pods.store,

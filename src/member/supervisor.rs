@@ -32,7 +32,7 @@ use crate::{
         peer::{Endpoint, PeerConnector},
         queue::Queue,
         rest::Rest,
-        store::Key,
+        store::{Key, Store},
         stored::{Data, Meta},
         timing::Timing,
     },
@@ -40,33 +40,8 @@ use crate::{
 
 const UNLINKED_WORKERS: usize = 2;
 
-/// Runs the member half. `ready` is called once its caches are filled.
-pub async fn run(
-    rest: Rest,
-    timing: Timing,
-    cluster_uid: String,
-    peers: PeerConnector,
-    ready: impl FnOnce(),
-) -> Infallible {
-    let supervisor = Arc::new(Supervisor {
-        caches: SharedCaches::new(&rest),
-        local: LocalCluster { rest, uid: cluster_uid, peers },
-        timing,
-        links: Mutex::default(),
-        links_are_stale: Notify::new(),
-        unlinked: Queue::new(QueueName::Unlinked),
-    });
-    supervisor.listen();
-    metrics::register(Arc::downgrade(&supervisor) as Weak<dyn Source>);
-    let work = async {
-        supervisor.caches.until_synced().await;
-        ready();
-        tokio::join!(supervisor.keep_links_running(), supervisor.flag_unlinked_mirrors()).0
-    };
-    tokio::join!(supervisor.caches.watch(&supervisor.local.rest, timing), work).0
-}
-
-struct Supervisor {
+/// The member half.
+pub struct Supervisor {
     local: LocalCluster,
     timing: Timing,
     caches: SharedCaches,
@@ -96,6 +71,35 @@ struct Settings {
 }
 
 impl Supervisor {
+    pub fn new(rest: Rest, timing: Timing, cluster_uid: String, peers: PeerConnector) -> Arc<Self> {
+        let supervisor = Arc::new(Self {
+            caches: SharedCaches::new(&rest),
+            local: LocalCluster { rest, uid: cluster_uid, peers },
+            timing,
+            links: Mutex::default(),
+            links_are_stale: Notify::new(),
+            unlinked: Queue::new(QueueName::Unlinked),
+        });
+        supervisor.listen();
+        supervisor
+    }
+
+    /// The cache of the mirrors in every inbox, which the caller must keep current.
+    pub fn mirrors(&self) -> Arc<Store<Mirror>> {
+        self.caches.inboxes.mirrors.clone()
+    }
+
+    /// `ready` is called once the caches are filled.
+    pub async fn run(self: Arc<Self>, ready: impl FnOnce()) -> Infallible {
+        metrics::register(Arc::downgrade(&self) as Weak<dyn Source>);
+        let work = async {
+            self.caches.until_synced().await;
+            ready();
+            tokio::join!(self.keep_links_running(), self.flag_unlinked_mirrors()).0
+        };
+        tokio::join!(self.caches.watch(&self.local.rest, self.timing), work).0
+    }
+
     fn listen(self: &Arc<Self>) {
         let SharedCaches { initiators, inboxes, renderings, namespaces, autoscalers, .. } = &self.caches;
         initiators.store.route(self, Self::initiator_changed);
@@ -104,7 +108,7 @@ impl Supervisor {
         inboxes.pieces.route(self, Self::inbox_piece_changed);
         renderings.0.route(self, Self::rendering_changed);
         namespaces.route(self, |supervisor, key, _, _| supervisor.namespace_changed(&key.name));
-        autoscalers.route(self, Self::autoscaler_changed);
+        autoscalers.store.route(self, Self::autoscaler_changed);
     }
 
     fn initiator_changed(&self, key: &Key, old: Option<&Initiator>, new: Option<&Initiator>) {
@@ -152,7 +156,7 @@ impl Supervisor {
 
     /// A workload's count is ours again when its autoscaler goes, or turns to another.
     fn autoscaler_changed(&self, key: &Key, old: Option<&Autoscaler>, new: Option<&Autoscaler>) {
-        if old.is_some() && old != new {
+        if old.is_some_and(|old| !old.is_delivered) && old != new {
             self.namespace_changed(&key.namespace);
         }
     }

@@ -30,6 +30,7 @@ fn each_kind_of_trouble_is_named_with_its_party() {
         ("claim", claim, "ClaimUnbound", "ProvisioningFailed"),
         ("db", json!({"template": null, "manifests": [database]}), "CrashLoopBackOff", "Pod/db-0"),
     ];
+    let mark = w.bob.audit_mark();
     cases.iter().for_each(|(name, spec, ..)| w.alice.apply(&instance(name, spec.clone())));
     for (name, _, reason, words) in cases {
         let row = await_cause(&w, name, "bob", reason, words);
@@ -38,6 +39,7 @@ fn each_kind_of_trouble_is_named_with_its_party() {
     assert!(w.alice.json("InstanceSummary", "pull")["status"]["message"].as_str().unwrap().starts_with("bob: "));
     w.alice.edit("pull", image("app:1"));
     assert!(w.alice.await_party("pull", "bob", "Available")["causes"].is_null());
+    w.bob.lists_only_to_watch(mark);
 }
 
 #[test]

@@ -7,7 +7,13 @@ use crate::world::*;
 #[test]
 fn deletion_waits_for_the_pods_and_leaves_nothing() {
     let w = World::shared("cascade");
-    w.running("web", on(&["bob", "carol"]));
+    let sites = [&w.alice, &w.bob, &w.carol];
+    let created = sites.map(Site::audit_mark);
+    let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}});
+    w.running("web", json!({"parties": on(&["bob", "carol"])["parties"], "manifests": [settings]}));
+    w.alice.edit("web", json!({"replicas": 2, "template": image("app:2")["template"]}));
+    w.alice.await_phase("web", "Available");
+    let deleted = [&w.bob, &w.carol].map(Site::audit_mark);
     w.carol.hold(Hold::Terminating);
     w.alice.delete("InstanceDeployment", "web");
     eventually("the summary names what it waits for", || {
@@ -24,6 +30,15 @@ fn deletion_waits_for_the_pods_and_leaves_nothing() {
         assert!(!w.alice.within(&format!("fedsync-to-{name}")).exists("InstanceMirror", &w.mirror("web")));
     }
     eventually("its revisions are collected", || w.alice.names("ControllerRevision").is_empty());
+
+    for (site, mark) in sites.into_iter().zip(created) {
+        site.lists_only_to_watch(mark);
+    }
+    // The answer to the ConfigMap's delete says that it is gone. The Deployment stays for its pods.
+    for (member, mark) in [&w.bob, &w.carol].into_iter().zip(deleted) {
+        let read: Vec<_> = member.lists_since(mark).into_iter().map(|list| list.name).collect();
+        assert_eq!(read, ["web"]);
+    }
 }
 
 #[test]

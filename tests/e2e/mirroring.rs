@@ -205,7 +205,9 @@ fn creation_on_two_members_takes_at_most_twenty_writes_and_rest_takes_none() {
             |name| inbox.json("InstanceMirror", &w.mirror(name))["status"]["parties"][0]["activePod"].is_object();
         eventually("the inbox's status is written", || shown("first") && shown("counted"));
     }
-    let ours = |request: &AuditedRequest| request.namespace == w.ns || request.name.starts_with(&w.ns);
+    let ours = |request: &AuditedRequest| {
+        !request.is_background() && (request.namespace == w.ns || request.name.starts_with(&w.ns))
+    };
     let marks = sites.map(Site::audit_mark);
     stays(Duration::from_secs(3), || {
         assert_eq!(since(marks).into_iter().filter(ours).count(), 0, "{:#?}", since(marks))

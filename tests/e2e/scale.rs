@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fedsync::testbed::{AuditedRequest, Hold, LinkOptions};
+use fedsync::testbed::{Hold, LinkOptions};
 use serde_json::{Value, json};
 
 use crate::{
@@ -81,13 +81,9 @@ fn scaling_a_chart_to_zero_waits_until_its_pods_are_gone() {
         shelf.add("app", "1.0.0", &[(DEPLOYMENT.0, template)]);
         let server = shelf.serve(None);
         w.alice.apply(&charted("web", &server.url("app"), json!({})));
-        waits_for_the_last_pod(&w);
-
         let mark = w.bob.audit_mark();
-        stays(Duration::from_secs(1), || {
-            let is_ours = |request: &AuditedRequest| request.namespace == w.ns && request.user.ends_with(":fedsync");
-            !w.bob.requests_since(mark).iter().any(|request| is_ours(request) && request.uri.contains("/pods"))
-        });
+        waits_for_the_last_pod(&w);
+        w.bob.lists_only_to_watch(mark);
     }
 }
 

@@ -7,9 +7,10 @@ use std::{convert::Infallible, time::Duration};
 
 use fedsync::{
     chart::Sources,
+    controller::watch_mirrors,
     initiator::Initiator,
     member,
-    runtime::{peer::PeerConnector, timing::Timing},
+    runtime::{peer::PeerConnector, store::Store, timing::Timing},
 };
 
 use crate::{
@@ -48,11 +49,15 @@ async fn next_crash(world: &SharedWorld, home: Route) {
 async fn run(world: &SharedWorld, home: Route) -> Infallible {
     let rest = network::connect(world, home);
     if home.controller == Cluster::Initiator {
-        return Initiator::new(rest, TIMING, cast::INITIATOR.to_owned(), Sources::default()).run(|| {}).await;
+        let initiator = Initiator::new(rest.clone(), TIMING, cast::INITIATOR.to_owned(), Sources::default());
+        let mirrors = watch_mirrors(rest, TIMING, initiator.mirrors(), Store::new());
+        return tokio::join!(mirrors, initiator.run(|| {})).0;
     }
     let cluster_uid = world.lock().servers.uid_of(home.server);
     let world = world.clone();
     let link = Route { server: Cluster::Initiator, ..home };
     let peers = PeerConnector::new(move |_| Ok(network::connect(&world, link)));
-    member::run(rest, TIMING, cluster_uid, peers, || {}).await
+    let member = member::Supervisor::new(rest.clone(), TIMING, cluster_uid, peers);
+    let mirrors = watch_mirrors(rest, TIMING, Store::new(), member.mirrors());
+    tokio::join!(mirrors, member.run(|| {})).0
 }

@@ -15,6 +15,7 @@ mod history;
 mod invariants;
 mod kubernetes;
 mod ledger;
+mod lists;
 mod milestones;
 mod network;
 mod operator;

@@ -20,6 +20,7 @@ use crate::{
     cast::{Actor, Cluster},
     faults::{self, Route},
     history::{Aftermath, Mishap, Symptom, Watched},
+    lists,
     milestones::Milestone,
     server::{Answer, Kind, Request, Watch},
     world::{Interest, SharedWorld, World},
@@ -46,6 +47,7 @@ async fn travel() {
 async fn exchange(world: SharedWorld, route: Route, request: http::Request<Body>) -> io::Result<Response<AnswerBody>> {
     let (head, body) = request.into_parts();
     let request = Request::parse(&head, &body.collect_bytes().await.unwrap());
+    lists::check(&request);
     // Every request takes some time, so that even a controller that never stops asking lets the clock move on.
     sleep(Duration::from_millis(fastrand::u64(1..=3))).await;
 

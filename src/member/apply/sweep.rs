@@ -29,7 +29,7 @@ use crate::{
             policy::Rules,
             target::{Mode, Target},
         },
-        observe::{kinds::Kinds, objects::Observer},
+        observe::{autoscalers::Autoscalers, kinds::Kinds, objects::Observer, related::Related},
         pull::{
             inbox::{Inbox, Inboxes, is_proposal},
             mirrors::Mirrors,
@@ -85,6 +85,7 @@ pub async fn remove_instances(
         options,
         inbox: Inbox::new(rest.clone(), caches.clone(), initiator),
         kinds: Kinds::new(rest.clone(), initiator, TIMING, |_, _, _| {}),
+        related: Related::new(rest, TIMING, Autoscalers::default()),
         tenancy: Tenancy::new(rest.clone(), initiator, Store::new()),
     };
     let namespace = names::inbox(initiator);
@@ -111,6 +112,7 @@ struct Sweep<'a> {
     options: Options<'a>,
     inbox: Inbox,
     kinds: Kinds,
+    related: Related,
     tenancy: Tenancy,
 }
 
@@ -189,7 +191,7 @@ impl Sweep<'_> {
 
     /// Takes one removal as far as it can go now. `blocker` is another instance that still has custom resources.
     async fn advance(&self, name: &str, removal: &mut Removal, blocker: Option<&str>) -> Option<Swept> {
-        let mut observer = Observer::new(self.rest, &self.kinds);
+        let mut observer = Observer::new(self.rest, &self.kinds, &self.related);
         for _ in 0..MAX_ROUNDS {
             let mirrors = Mirrors::read(name, None, &self.inbox);
             let Some(tombstone) = mirrors.accepted() else {

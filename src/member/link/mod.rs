@@ -15,7 +15,7 @@ use super::{
     connection::Connection,
     inspect::{self, Inspector},
     local::LocalCluster,
-    observe::{kinds::Kinds, pods::TemplatePods},
+    observe::{kinds::Kinds, pods::TemplatePods, related::Related},
     pull::{
         inbox::Inbox,
         outbox::{Outbox, Peer},
@@ -95,6 +95,7 @@ impl Link {
             adopters: Adopters::default(),
             kinds,
             pods,
+            related: Related::new(rest, timing, caches.autoscalers.clone()),
             tenancy,
             connection: connection.clone(),
             router: router.clone(),

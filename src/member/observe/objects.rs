@@ -6,15 +6,14 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 use super::{
-    autoscalers,
     health::State,
     kinds::{KindName, Kinds, WatchedKind},
     live::Live,
     readiness,
+    related::Related,
     replica_sets::FailedDeployment,
     secrets::Digests,
     served::Version,
@@ -26,7 +25,6 @@ use crate::{
     runtime::{
         clock,
         failure::Failure,
-        path::Path,
         rest::{self, Rest},
     },
 };
@@ -56,7 +54,7 @@ pub struct Observation {
     pub newer_holders: BTreeMap<ObjectId, String>,
     /// What each Secret should hold, once its companion is in the inbox.
     pub wanted_data: BTreeMap<ObjectId, Digests>,
-    /// The workloads that the namespace's autoscalers scale, once they have been listed.
+    /// The workloads that autoscalers scale, if that is known of each whose count is not its manifest's.
     pub autoscaled: Option<Vec<ObjectId>>,
 }
 
@@ -70,26 +68,26 @@ impl Observation {
 pub struct Observer<'a> {
     rest: &'a Rest,
     watches: &'a Kinds,
+    related: &'a Related,
     /// `None` is a kind that is not served.
     kinds: BTreeMap<KindName, Option<Arc<WatchedKind>>>,
     /// The server's answers about single objects. They stand until we write the object.
     answers: BTreeMap<ObjectId, Observed>,
+    /// The workloads that autoscalers scale, if the API server has been asked.
     autoscaled: Option<Vec<ObjectId>>,
-    /// The StorageClasses that bind a claim only once a pod uses it, if they have been listed.
-    late_binding_classes: Option<BTreeSet<String>>,
     /// When the health of something that was observed changes with no event.
     look_again: Option<Duration>,
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(rest: &'a Rest, watches: &'a Kinds) -> Self {
+    pub fn new(rest: &'a Rest, watches: &'a Kinds, related: &'a Related) -> Self {
         Self {
             rest,
             watches,
+            related,
             kinds: BTreeMap::new(),
             answers: BTreeMap::new(),
             autoscaled: None,
-            late_binding_classes: None,
             look_again: None,
         }
     }
@@ -110,7 +108,7 @@ impl<'a> Observer<'a> {
         ids: Vec<ObjectId>,
         has_other_holders: impl Fn(&ObjectId) -> bool,
     ) -> Observation {
-        let mut observation = Observation { autoscaled: self.autoscaled.clone(), ..Observation::default() };
+        let mut observation = Observation::default();
         for id in ids {
             let version = if target.wants(&id) { Version::Exact } else { Version::Any };
             let observed = match self.watch_kind(&id, version).await {
@@ -136,7 +134,22 @@ impl<'a> Observer<'a> {
             }
             observation.objects.insert(id, observed);
         }
+        observation.autoscaled = self.autoscaled.clone().or_else(|| self.autoscaled_by_cache(target, &observation));
         observation
+    }
+
+    /// Of the workloads whose count is not their manifest's, those with an autoscaler. `None` if the cache cannot tell.
+    fn autoscaled_by_cache(&self, target: &Target, observation: &Observation) -> Option<Vec<ObjectId>> {
+        let mut autoscaled = Vec::new();
+        for object in &target.objects {
+            if let Observed::Present(live) = observation.get(&object.id)
+                && status::replicas(&object.manifest).is_some_and(|wanted| live.replicas != Some(wanted))
+                && self.related.autoscalers.scales(&object.id.absolute(&target.identity.namespace), live)?
+            {
+                autoscaled.push(object.id.clone());
+            }
+        }
+        Some(autoscaled)
     }
 
     /// `observed` with the health that depends on more than the object: on its `rule`, StorageClass or ReplicaSets.
@@ -145,7 +158,7 @@ impl<'a> Observer<'a> {
         let state = if let Some(rule) = rule {
             live.judged_by(|object| readiness::by_rule(rule, object))
         } else if let Some(class) = &live.awaited_class {
-            match self.binds_late(class).await {
+            match self.related.binds_late(class).await {
                 Ok(true) => State::Ready,
                 Ok(false) => return observed,
                 Err(failure) => return Observed::WatchFailing(format!("its StorageClass cannot be read: {failure}")),
@@ -161,21 +174,12 @@ impl<'a> Observer<'a> {
     }
 
     async fn judge_by_replica_sets(&mut self, deployment: &FailedDeployment) -> State {
-        let judgement = match deployment.list_replica_sets(self.rest).await {
+        let judgement = match self.related.replica_sets_of(deployment).await {
             Ok(replica_sets) => deployment.judge(&replica_sets, clock::now()),
             Err(failure) => deployment.judge_without_replica_sets(&failure),
         };
         self.look_again = self.look_again.into_iter().chain(judgement.look_again).min();
         judgement.state
-    }
-
-    async fn binds_late(&mut self, class: &str) -> Result<bool, Failure> {
-        if self.late_binding_classes.is_none() {
-            let mut classes: Vec<StorageClass> = self.rest.list(&Path::all::<StorageClass>()).await?;
-            classes.retain(|class| class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"));
-            self.late_binding_classes = Some(classes.into_iter().filter_map(|class| class.metadata.name).collect());
-        }
-        Ok(self.late_binding_classes.as_ref().is_some_and(|classes| classes.contains(class)))
     }
 
     async fn watch_kind(&mut self, id: &ObjectId, version: Version) -> Result<Option<Arc<WatchedKind>>, Failure> {
@@ -240,7 +244,7 @@ impl<'a> Observer<'a> {
         let namespaces: BTreeSet<_> = scalable.map(|object| identity.namespace_of(&object.id)).collect();
         let mut autoscaled = Vec::new();
         for namespace in namespaces {
-            let workloads = autoscalers::targets(self.rest, namespace).await?;
+            let workloads = self.related.autoscalers.list_targets(self.rest, namespace).await?;
             autoscaled.extend(workloads.into_iter().map(|id| id.relative_to(&identity.namespace)));
         }
         self.autoscaled = Some(autoscaled);
@@ -250,6 +254,11 @@ impl<'a> Observer<'a> {
     /// We have written the object, so the cache knows better than an earlier answer.
     pub fn note_written(&mut self, id: &ObjectId) {
         self.answers.remove(id);
+    }
+
+    /// The answer to our delete has said that the object is gone.
+    pub fn note_gone(&mut self, id: &ObjectId) {
+        self.answers.insert(id.clone(), Observed::Absent);
     }
 
     /// The kinds that were used. Their watches go on for as long as these are held.

@@ -1,7 +1,7 @@
 //! What the member knows of pods. Those of an instance's template carry our labels and are cached. Those of manifests
-//! and charts carry none, and are asked for when they matter.
+//! and charts carry none, and are watched while they matter.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 
 use k8s_openapi::{
     api::core::v1::{Pod, PodStatus},
@@ -9,14 +9,13 @@ use k8s_openapi::{
 };
 
 use super::{
-    live::Live,
+    on_demand::HasSubject,
     trouble::{self, Trouble},
 };
 use crate::{
     api::{ObjectId, Reason, labels, names},
     member::admit::target::Target,
     runtime::{
-        failure::Failure,
         path::Path,
         rest::Rest,
         store::{Cached, Index, Key, Store},
@@ -49,9 +48,15 @@ pub struct PodView {
 
 /// The object that a pod belongs to. A bare pod belongs to itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Workload {
+pub struct Workload {
     kind: String,
     name: String,
+}
+
+impl Workload {
+    pub fn of(id: &ObjectId) -> Self {
+        Self { kind: id.kind.clone(), name: id.name.clone() }
+    }
 }
 
 impl PodView {
@@ -103,6 +108,18 @@ impl Cached for PodView {
             uid: metadata.uid.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
         }
+    }
+}
+
+impl HasSubject for PodView {
+    type Subject = Workload;
+
+    fn watch_path(namespace: &str) -> Path {
+        Path::within::<Pod>(namespace)
+    }
+
+    fn subject(&self) -> Workload {
+        self.workload.clone()
     }
 }
 
@@ -159,44 +176,10 @@ impl TemplatePods {
     pub fn of(&self, target: &Target) -> Vec<Arc<PodView>> {
         let mut pods = Vec::new();
         for object in target.template_workloads() {
-            let workload = Workload { kind: object.id.kind.clone(), name: object.id.name.clone() };
+            let workload = Workload::of(&object.id);
             let own = self.by_workload.get(&(target.identity.namespace_of(&object.id).to_owned(), workload));
             pods.extend(own.into_iter().map(|(_, pod)| pod));
         }
         pods
-    }
-}
-
-/// Asks the API server for a workload's pods. Whatever the selector matches, only its own count.
-pub async fn list(rest: &Rest, namespace: &str, id: &ObjectId, live: &Live) -> Result<Vec<PodView>, Failure> {
-    let mut pods = Vec::new();
-    if let Some(path) = path_of_pods(namespace, id, live) {
-        let keep_own = |json: &serde_json::value::RawValue| {
-            let pod = PodView::read(json.get());
-            if pod.belongs_to(id) {
-                pods.push(pod);
-            }
-        };
-        rest.list_each(&path, keep_own).await?;
-    }
-    Ok(pods)
-}
-
-/// `None` for an object that has no pods.
-fn path_of_pods(namespace: &str, id: &ObjectId, live: &Live) -> Option<Path> {
-    let all = Path::within::<Pod>(namespace);
-    if id.group_kind() == ("", "Pod") {
-        return Some(all.named(&id.name));
-    }
-    let match_labels: Option<BTreeMap<String, String>> =
-        live.selector.as_ref().and_then(|selector| serde_json::from_value(selector.value()).ok());
-    match match_labels {
-        Some(match_labels) => {
-            let terms: Vec<_> = match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-            Some(all.labelled(&terms.join(",")))
-        }
-        // It is a workload whose selector has only expressions.
-        None if live.health.counts.is_some() => Some(all),
-        None => None,
     }
 }

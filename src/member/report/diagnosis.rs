@@ -1,7 +1,7 @@
 //! Keeps the causes of one mirror's trouble up to date.
 //!
-//! The template's pods are in the cache. Other pods, logs and Events are not fedsync's to watch, so they are asked for,
-//! only while something is wrong and less and less often.
+//! The template's pods are in the cache. Other pods, Events and logs are looked at only while something is wrong, and
+//! less and less often.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
     api::{Cause, ObjectId, Outcome, Phase, Purpose, Share},
     member::{
         admit::desired::Desired,
-        observe::{live::Live, pods::PodView},
+        observe::{live::Live, pods::PodView, related::Related},
         pacing::DiagnosisPace,
         queue::Requeuer,
     },
@@ -54,10 +54,11 @@ struct Unwell<'a> {
 }
 
 impl Diagnosis {
-    /// The causes to report. It asks the API server for them if that is due.
+    /// The causes to report. It looks for them again if that is due.
     pub async fn update(
         &mut self,
         rest: &Rest,
+        related: &Related,
         share: &[Share],
         findings: &Findings<'_>,
         requeuer: &mut Requeuer<'_>,
@@ -76,7 +77,7 @@ impl Diagnosis {
             }
         } else {
             if diagnosis.pace.time_left(now).is_none() && !requeuer.should_defer() {
-                diagnosis.examine(rest, share, &unwell, findings).await;
+                diagnosis.examine(rest, related, share, &unwell, findings).await;
             }
             if let Some(time_left) = diagnosis.pace.time_left(now) {
                 requeuer.again_in(time_left);
@@ -103,12 +104,20 @@ impl Ongoing {
         Box::new(Self { symptoms, pace, causes })
     }
 
-    async fn examine(&mut self, rest: &Rest, share: &[Share], unwell: &[Unwell<'_>], findings: &Findings<'_>) {
+    async fn examine(
+        &mut self,
+        rest: &Rest,
+        related: &Related,
+        share: &[Share],
+        unwell: &[Unwell<'_>],
+        findings: &Findings<'_>,
+    ) {
         self.keep_only_failed_jobs(findings);
         for Unwell { object, live, .. } in unwell {
             let is_cached = object.purpose == Some(Purpose::Workload);
             let cached_pods = is_cached.then(|| findings.pods_of(object).cloned().collect());
-            let examiner = Examiner { rest, namespace: findings.target.identity.namespace_of(&object.id), share };
+            let namespace = findings.target.identity.namespace_of(&object.id);
+            let examiner = Examiner { rest, related, namespace, share };
             let found = examiner.examine(&object.id, live, cached_pods).await;
             let causes = self.causes.entry(object.id.clone()).or_default();
             *causes = with_last_logs(found, causes);

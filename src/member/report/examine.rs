@@ -1,16 +1,12 @@
-//! Asks the API server why one object is not available, as far as `policy.share` lets the initiator know.
+//! Finds out why one object is not available, as far as `policy.share` lets the initiator know.
 
-use k8s_openapi::api::core::v1::Event;
+use std::sync::Arc;
 
 use super::logs;
 use crate::{
     api::{Cause, ObjectId, PartyReport, Reason, Share},
-    member::observe::{
-        admission,
-        live::Live,
-        pods::{self, PodView},
-    },
-    runtime::{path::Path, rest::Rest, text},
+    member::observe::{admission, live::Live, pods::PodView, related::Related},
+    runtime::{rest::Rest, text},
 };
 
 /// The most pods of one object that are examined.
@@ -18,6 +14,7 @@ pub const MAX_PODS: usize = 2;
 
 pub struct Examiner<'a> {
     pub rest: &'a Rest,
+    pub related: &'a Related,
     pub namespace: &'a str,
     pub share: &'a [Share],
 }
@@ -27,7 +24,10 @@ impl Examiner<'_> {
     pub async fn examine(&self, id: &ObjectId, live: &Live, cached_pods: Option<Vec<PodView>>) -> Vec<Cause> {
         let mut pods = match cached_pods {
             Some(pods) => pods,
-            None => pods::list(self.rest, self.namespace, id, live).await.unwrap_or_default(),
+            None => {
+                let pods = self.related.pods_of(self.namespace, id, live).await.unwrap_or_default();
+                pods.into_iter().map(Arc::unwrap_or_clone).collect()
+            }
         };
         pods.retain(|pod| !pod.ready && !pod.terminating);
         // Those whose status names a cause come first, and among equals those that still run.
@@ -52,7 +52,7 @@ impl Examiner<'_> {
             if !self.shares(Share::Diagnostics) {
                 return None;
             }
-            let warning = self.latest_warning(&pod.uid).await?;
+            let warning = self.related.latest_warning(self.namespace, &pod.uid).await?;
             return Some(cause(&object, reason_for(&warning), &warning));
         };
         let mut cause = cause(&object, trouble.reason, &trouble.message);
@@ -65,23 +65,13 @@ impl Examiner<'_> {
     }
 
     async fn cause_in_events(&self, id: &ObjectId, live: &Live) -> Option<Cause> {
-        let warning = self.latest_warning(&live.uid).await;
+        let warning = self.related.latest_warning(self.namespace, &live.uid).await;
         if id.kind == "PersistentVolumeClaim" {
             let message = warning.as_deref().unwrap_or("no volume is bound");
             return Some(cause(&id.to_string(), Reason::ClaimUnbound, message));
         }
         let warning = warning?;
         Some(cause(&id.to_string(), reason_for(&warning), &warning))
-    }
-
-    /// The latest warning Event about the object with this UID, in words.
-    async fn latest_warning(&self, uid: &str) -> Option<String> {
-        let selector = format!("type=Warning,involvedObject.uid={uid}");
-        let path = Path::within::<Event>(self.namespace).query("fieldSelector", &selector);
-        let events: Vec<Event> = self.rest.list(&path).await.ok()?;
-        let time_of = |event: &Event| event.last_timestamp.clone().or(event.metadata.creation_timestamp.clone());
-        let latest = events.into_iter().max_by_key(time_of)?;
-        Some(format!("{}: {}", latest.reason.unwrap_or_default(), latest.message.unwrap_or_default()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells whether a workload that is scaled to zero still has pods. Its status leaves out those that are terminating.
 //!
-//! The template's pods are in the cache. Those of manifests and charts are asked for, until they are gone.
+//! The template's pods are in the cache. Those of manifests and charts are looked for, until they are gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,14 +10,10 @@ use super::findings::Findings;
 use crate::{
     api::{ObjectId, Purpose},
     member::{
-        observe::{
-            live::Live,
-            pods::{self, PodView},
-        },
+        observe::{live::Live, related::Related},
         pacing,
         queue::Requeuer,
     },
-    runtime::rest::Rest,
 };
 
 #[derive(Clone, Copy)]
@@ -27,7 +23,7 @@ enum Pods {
 }
 
 /// What is known of the pods of one mirror's workloads at zero. It is kept by each workload's resourceVersion, so that
-/// any change of the workload has its pods asked for again.
+/// any change of the workload has its pods looked for again.
 #[derive(Default)]
 pub struct StoppingPods(BTreeMap<String, Pods>);
 
@@ -35,7 +31,7 @@ impl StoppingPods {
     /// The workloads at zero, other than the template's, whose pods are not known to be gone.
     pub async fn poll(
         &mut self,
-        rest: &Rest,
+        related: &Related,
         findings: &Findings<'_>,
         requeuer: &mut Requeuer<'_>,
     ) -> BTreeSet<ObjectId> {
@@ -48,8 +44,8 @@ impl StoppingPods {
             if let Pods::Awaited { since, next_poll } = pods
                 && next_poll <= now
             {
-                pods = match pods::list(rest, findings.target.identity.namespace_of(id), id, live).await {
-                    Ok(listed) if !listed.iter().any(PodView::has_yet_to_stop) => Pods::Gone,
+                pods = match related.pods_of(findings.target.identity.namespace_of(id), id, live).await {
+                    Ok(found) if !found.iter().any(|pod| pod.has_yet_to_stop()) => Pods::Gone,
                     _ => Pods::Awaited { since, next_poll: pacing::next_poll_of_stopping_pods(since, Instant::now()) },
                 };
             }

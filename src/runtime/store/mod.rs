@@ -44,6 +44,14 @@ pub struct Store<T> {
     pub(super) health: Arc<Signal<Health>>,
 }
 
+/// What the server's answer to a delete says of the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deleted {
+    Gone,
+    /// It stays for its finalizers or its grace period.
+    Terminating,
+}
+
 /// A list on its way in. The cache shows none of it until it is whole.
 pub(super) struct Listing<T>(Entries<T>);
 
@@ -188,7 +196,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         preconditions: Preconditions,
     ) -> Result<(), Failure> {
         let options = DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
-        self.delete_with(rest, key, path, &options).await
+        self.delete_with(rest, key, path, &options).await.map(drop)
     }
 
     pub async fn delete_with(
@@ -197,15 +205,18 @@ impl<T: Send + Sync + 'static> Store<T> {
         key: &Key,
         path: &Path,
         options: &DeleteOptions,
-    ) -> Result<(), Failure> {
+    ) -> Result<Deleted, Failure> {
         let cached_version = self.version_of(key);
         match found(rest.write(Write::Delete, path, options).await)? {
             Some(answer) if Header::of(&String::from_utf8_lossy(&answer)).is_terminating() => {
                 self.keep(&answer)?;
+                Ok(Deleted::Terminating)
             }
-            _ => self.evict(key, cached_version),
+            _ => {
+                self.evict(key, cached_version);
+                Ok(Deleted::Gone)
+            }
         }
-        Ok(())
     }
 
     /// Asks the server about one object, for when a write may or may not have gone through.

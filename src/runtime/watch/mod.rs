@@ -4,6 +4,7 @@
 //! server that was restored from a backup has not reached.
 
 mod check;
+mod feed;
 mod object;
 mod transport;
 
@@ -16,7 +17,9 @@ use kube::{
 };
 use tokio::time::Instant;
 
+pub use self::feed::{Side, Split};
 use self::{
+    feed::Feed,
     object::RawObject,
     transport::{MIN_WATCH, Transport},
 };
@@ -50,25 +53,37 @@ pub async fn follow_at_pace<T: Send + Sync + 'static>(
     FuturesUnordered::from_iter([checks, watching]).select_next_some().await
 }
 
-async fn keep_watching<T: Send + Sync + 'static>(
-    store: &Store<T>,
-    rest: &Rest,
-    path: &Path,
-    timing: Timing,
-    pace: &Pace,
-) -> Infallible {
+/// As [`follow`], for two stores that one list and one watch of `collection` fill.
+pub async fn follow_split<A, B>(split: &Split<'_, A, B>, rest: &Rest, collection: Path, timing: Timing) -> Infallible
+where
+    A: Send + Sync + 'static,
+    B: Send + Sync + 'static,
+{
+    let Split { label, first, second } = split;
+    let with_value = |value| collection.clone().labelled(&format!("{label}={value}"));
+    let (first_path, second_path) = (with_value(first.value), with_value(second.value));
+    let (path, pace) = (collection.clone().labelled(label), Pace::default());
+    tokio::select! {
+        biased;
+        never = check::answer_checks(first.store, rest, &first_path) => never,
+        never = check::answer_checks(second.store, rest, &second_path) => never,
+        never = keep_watching(split, rest, &path, timing, &pace) => never,
+    }
+}
+
+async fn keep_watching(feed: &impl Feed, rest: &Rest, path: &Path, timing: Timing, pace: &Pace) -> Infallible {
     let longest_delay = timing.heartbeat_period.max(Duration::from_secs(1));
     let new_backoff = || Retry::up_to(longest_delay.max(pace.get().unwrap_or_default().min(retry::CAP)));
     let mut backoff = new_backoff();
     loop {
         let started = Instant::now();
-        let mut stopped = run_watcher(store, rest, path, timing, pace, PAGE).await;
+        let mut stopped = run_watcher(feed, rest, path, timing, pace, PAGE).await;
         // Large objects, or a thin line: smaller pages may get through.
         if matches!(stopped, Stopped::Listing(Failure::Garbled(_))) {
-            stopped = run_watcher(store, rest, path, timing, pace, SMALL_PAGE).await;
+            stopped = run_watcher(feed, rest, path, timing, pace, SMALL_PAGE).await;
         }
         let (Stopped::Listing(failure) | Stopped::Watching(failure)) = stopped;
-        let had_worked = store.health().works() && started.elapsed() >= MIN_WATCH;
+        let had_worked = feed.healths().iter().all(|health| health.get().works()) && started.elapsed() >= MIN_WATCH;
         if had_worked {
             backoff = new_backoff();
         }
@@ -80,7 +95,7 @@ async fn keep_watching<T: Send + Sync + 'static>(
         // An expired version is routine, unless the new list fails too.
         let is_routine = had_worked && failure.code() == Some(410);
         if !is_routine {
-            report(store, path, failure);
+            report(feed, path, failure);
         }
         // What broke this watch may have broken those of all the other clients at the same moment.
         let spread = random_between(Duration::ZERO, (pace.get().unwrap_or_default() / 4).min(retry::CAP));
@@ -88,15 +103,17 @@ async fn keep_watching<T: Send + Sync + 'static>(
     }
 }
 
-fn report<T>(store: &Store<T>, path: &Path, failure: Failure) {
-    let since = match store.health.get().failing {
+fn report(feed: &impl Feed, path: &Path, failure: Failure) {
+    let since = match feed.healths().iter().find_map(|health| health.get().failing) {
         Some((_, since)) => since,
         None => {
             tracing::warn!(%path, %failure, "a watch stopped");
             Instant::now()
         }
     };
-    store.health.update(|health| health.failing = Some((failure, since)));
+    for health in feed.healths() {
+        health.update(|health| health.failing = Some((failure.clone(), since)));
+    }
 }
 
 /// Why a watcher stopped, by what it was doing.
@@ -105,9 +122,9 @@ enum Stopped {
     Watching(Failure),
 }
 
-/// Feeds the store from one watcher, until its first failure.
-async fn run_watcher<T: Send + Sync + 'static>(
-    store: &Store<T>,
+/// Fills `feed` from one watcher, until its first failure.
+async fn run_watcher(
+    feed: &impl Feed,
     rest: &Rest,
     path: &Path,
     timing: Timing,
@@ -115,14 +132,14 @@ async fn run_watcher<T: Send + Sync + 'static>(
     page_size: u32,
 ) -> Stopped {
     let watch_timeout = (timing.heartbeat_period * 3).clamp(Duration::from_secs(10), Duration::from_secs(45));
-    let transport = Transport::new(rest.clone(), path.clone(), watch_timeout, pace.clone(), store.health.clone());
+    let transport = Transport::new(rest.clone(), path.clone(), watch_timeout, pace.clone(), feed.healths());
     let config = watcher::Config::default().page_size(page_size).timeout(0);
     let mut events = pin!(watcher(Api::<RawObject>::all(transport.client()), config).map_err(failure_of));
 
-    let mut listing = store.begin_list();
+    let mut listing = feed.begin_list();
     loop {
         let added = match events.try_next().await {
-            Ok(Some(Event::InitApply(object))) => store.add_listed(&mut listing, &object.header, object.json()),
+            Ok(Some(Event::InitApply(object))) => feed.listed(&mut listing, &object),
             Ok(Some(Event::InitDone)) => break,
             Ok(Some(_)) => Ok(()),
             Ok(None) => Err(ended()),
@@ -132,13 +149,13 @@ async fn run_watcher<T: Send + Sync + 'static>(
             return Stopped::Listing(failure);
         }
     }
-    store.end_list(listing, transport.list_version());
+    feed.end_list(listing, transport.list_version());
 
     loop {
         let applied = match events.try_next().await {
-            Ok(Some(Event::Apply(object))) => store.watch_applied(&object.header, object.json()),
+            Ok(Some(Event::Apply(object))) => feed.applied(&object),
             Ok(Some(Event::Delete(object))) => {
-                store.watch_deleted(&object.header);
+                feed.deleted(&object);
                 Ok(())
             }
             // The watcher lists again only after an error, and it is not polled past one.

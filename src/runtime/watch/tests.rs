@@ -237,3 +237,35 @@ async fn slowed_clients_keep_a_watch_for_their_period_and_do_not_list_together_a
     sleep(11 * SECOND).await;
     assert_eq!(relisted(), 200);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_list_and_one_watch_fill_two_stores_by_a_label() {
+    let boxed = |name, version, value: &str| {
+        let mut object = object(name, version, 1);
+        object["metadata"]["labels"] = json!({"box": value});
+        object
+    };
+    let (moved, deleted) = (event("MODIFIED", &boxed("a", 11, "in")), event("DELETED", &boxed("b", 12, "in")));
+    let script = Script::new(vec![Step::Wait(5), moved, deleted, Step::Wait(5), Step::BreakOff]);
+    script.set_list(10, &[boxed("a", 7, "out"), boxed("b", 8, "in"), boxed("c", 9, "neither")]);
+    let stores: [Arc<Store<Stored<u32, ()>>>; 2] = [Store::new(), Store::new()];
+    let names = || stores.each_ref().map(|store| store.all().into_iter().map(|(key, _)| key.name).collect::<String>());
+    let (first, second) = (Side { value: "out", store: &*stores[0] }, Side { value: "in", store: &*stores[1] });
+    let (split, rest) = (Split { label: "box", first, second }, Rest::from_client(script.client()));
+    let observe = async {
+        sleep(SECOND).await;
+        assert_eq!(names(), ["a", "b"]);
+        sleep(5 * SECOND).await;
+        assert_eq!((script.lists(), names()), (1, ["", "a"].map(str::to_owned)));
+        for is_failing in [true, false] {
+            for store in &stores {
+                timeout(60 * SECOND, store.until(|health| health.failing.is_some() == is_failing)).await.unwrap();
+            }
+        }
+        assert_eq!((script.lists(), names()), (2, ["a", "b"].map(str::to_owned)));
+    };
+    tokio::select! {
+        () = observe => {}
+        never = follow_split(&split, &rest, Path::all::<ConfigMap>(), TIMING) => match never {},
+    }
+}

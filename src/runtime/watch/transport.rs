@@ -51,7 +51,7 @@ pub struct Transport {
     watch_timeout: Duration,
     /// It takes the place of `watch_timeout` while it is longer.
     pace: Pace,
-    health: Arc<Signal<Health>>,
+    healths: Vec<Arc<Signal<Health>>>,
     pages: AtomicUsize,
     list_version: AtomicU64,
 }
@@ -62,9 +62,9 @@ impl Transport {
         collection: Path,
         watch_timeout: Duration,
         pace: Pace,
-        health: Arc<Signal<Health>>,
+        healths: Vec<Arc<Signal<Health>>>,
     ) -> Arc<Self> {
-        Arc::new(Self { rest, collection, watch_timeout, pace, health, pages: 0.into(), list_version: 0.into() })
+        Arc::new(Self { rest, collection, watch_timeout, pace, healths, pages: 0.into(), list_version: 0.into() })
     }
 
     pub fn client(self: &Arc<Self>) -> kube::Client {
@@ -102,7 +102,9 @@ impl Transport {
     async fn watch(&self, path: Path) -> Result<impl Stream<Item = Result<Bytes, Failure>> + use<>, Failure> {
         let timeout = self.watch_timeout.max(self.pace.get().unwrap_or_default());
         let body = self.rest.stream(&path.query("timeoutSeconds", &timeout.as_secs().to_string())).await?;
-        self.health.update(|health| health.failing = None);
+        for health in &self.healths {
+            health.update(|health| health.failing = None);
+        }
         let opened = Instant::now();
         let reader = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let lines = FramedRead::with_capacity(reader, LinesCodec::new_with_max_length(MAX_EVENT), 1024);

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use fedsync::testbed::{
-    AuditMark, AuditedRequest, Cluster, ControllerOptions, Hold, Metrics, Output, Plane, PlaneOptions,
+    AuditMark, AuditedRequest, Cluster, ControllerOptions, Hold, Metrics, Output, Plane, PlaneOptions, Verb,
 };
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{FEDSYNC, fleet, must, unique};
+use super::{FEDSYNC, eventually, fleet, must, unique};
 
 /// Dereferences to the testbed's [`Cluster`], for what is not wrapped here.
 #[derive(Clone)]
@@ -142,6 +142,26 @@ impl Site {
             .into_iter()
             .filter(|request| request.is_write() && request.namespace == self.ns)
             .collect()
+    }
+
+    /// The controller's lists in the namespace after `mark`. Those that name one object have a `name`.
+    pub fn lists_since(&self, mark: AuditMark) -> Vec<AuditedRequest> {
+        let mut requests = self.requests_since(mark);
+        requests.retain(|it| it.verb == Verb::List && it.namespace == self.ns && it.user.ends_with(":fedsync"));
+        requests
+    }
+
+    /// Fails unless each list of a collection in the namespace after `mark` was the start of a watch.
+    #[track_caller]
+    pub fn lists_only_to_watch(&self, mark: AuditMark) {
+        eventually("each list is followed by its watch", || {
+            let mut requests = self.requests_since(mark);
+            requests.retain(|it| it.namespace == self.ns && it.name.is_empty() && it.user.ends_with(":fedsync"));
+            for list in requests.iter().filter(|it| it.verb == Verb::List) {
+                let count = |verb| requests.iter().filter(|it| it.verb == verb && it.resource == list.resource).count();
+                assert!(count(Verb::List) <= count(Verb::Watch), "{list:#?}");
+            }
+        });
     }
 
     /// The controller's log, across its restarts.

@@ -41,6 +41,8 @@ pub struct Memory {
     pending_reads: Vec<Step>,
     /// The record of a tombstone that is being carried out. Losing this one lets a repair bring Deployments back.
     unrecorded_tombstone: Option<Box<InstanceMirrorSpec>>,
+    /// We deleted the record since its inventory was empty, and have written nothing since.
+    has_removed_all: bool,
     /// The digest of the last version whose objects were all seen in place. It only tells a repair from a first
     /// create in the log.
     complete_version: Option<String>,
@@ -104,6 +106,7 @@ impl Memory {
         if matches!(step, Step::Record(_) | Step::DeleteRecord) {
             self.unrecorded_tombstone = None;
         }
+        self.has_removed_all |= *step == Step::DeleteRecord;
         self.pending_reads.retain(|read| read != step);
         self.forget_deletions_of_wanted(step);
     }
@@ -123,6 +126,14 @@ impl Memory {
         if let Some(apply) = step.as_apply() {
             self.deleted.remove(&apply.id);
         }
+        if matches!(step, Step::Record(_) | Step::Apply(_)) {
+            self.has_removed_all = false;
+        }
+    }
+
+    /// Whether the server has said of each object that it is gone, and nothing can have been created since.
+    pub fn has_removed_all(&self) -> bool {
+        self.has_removed_all
     }
 
     pub fn note_deleted(&mut self, id: &ObjectId, live: &Live, cause: DeleteCause, version: &InstanceMirrorSpec) {

@@ -93,7 +93,10 @@ fn turn(input: &Input, id: &ObjectId) -> Turn {
 fn progress(input: &Input, id: &ObjectId) -> Progress {
     let live = match input.observation.get(id) {
         Observed::KindNotServed | Observed::Absent => return Progress::Done,
-        // A cache may lag behind a create whose answer was lost, so only the server can say that it is gone.
+        // The tombstone still names what was removed with the record.
+        Observed::NotCached if input.accepted.is_none() && input.memory.has_removed_all() => return Progress::Done,
+        // A cache may lag behind a create whose answer was lost, and its watch tells of a lost label just as of a
+        // deletion. So only the server can say that it is gone.
         Observed::NotCached => return Progress::Next(Step::Read(id.clone())),
         Observed::WatchFailing(why) => return Progress::Waiting(Wait::for_watch(id, why)),
         Observed::Present(live) => live,

@@ -38,7 +38,7 @@ impl fmt::Display for OverruledBy {
     }
 }
 
-/// The decision depends on the member's own autoscalers, which have not been listed yet.
+/// The decision depends on the member's own autoscalers, of which the cache cannot tell.
 pub struct AutoscalersUnknown;
 
 /// One object's count, and all who may have a say in it. An object that is no workload has no count and nobody.
@@ -48,7 +48,7 @@ pub struct Replicas<'a> {
     pub wanted: Option<i32>,
     /// The autoscaler for it among the mirror's own objects.
     pub delivered_autoscaler: Option<&'a Desired>,
-    /// The workloads that the namespace's autoscalers scale, once they have been listed.
+    /// The workloads that autoscalers scale, once that is known.
     autoscaled: Option<&'a [ObjectId]>,
 }
 

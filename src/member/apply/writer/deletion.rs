@@ -25,6 +25,7 @@ use crate::{
     runtime::{
         failure::{Failure, found},
         rest::{Rest, Write},
+        store::Deleted,
         writer::MetadataPatch,
     },
 };
@@ -58,8 +59,10 @@ impl Writer<'_, '_> {
         let key = kind.served.key(self.target.identity.namespace_of(id), &id.name);
         self.observer.note_written(id);
         let options = requests::delete_options(id, live, cause);
-        if let Err(failure) = kind.store.delete_with(&deleter, &key, &object, &options).await {
-            return Err(self.stop_for_removal(id, &failure).await);
+        match kind.store.delete_with(&deleter, &key, &object, &options).await {
+            Ok(Deleted::Gone) => self.observer.note_gone(id),
+            Ok(Deleted::Terminating) => {}
+            Err(failure) => return Err(self.stop_for_removal(id, &failure).await),
         }
         self.memory.note_deleted(id, live, cause, self.target.spec);
         self.log("deleted", id, cause);

@@ -91,3 +91,23 @@ fn no_delete_hook_runs_in_a_namespace_that_the_policy_has_closed() {
     assert_eq!(member.run(&chart.tombstone(DeletionPolicy::Delete)), ["-Deployment/app"]);
     assert_eq!(member.inbox, None);
 }
+
+#[test]
+fn what_went_with_its_record_is_not_asked_for_again_until_something_is_written() {
+    let (running, mut member) = (spec([plain("Deployment/a")]), Member { has_cache_only: true, ..Member::default() });
+    let tombstone = running.tombstone(DeletionPolicy::Delete);
+    let removal = target(&tombstone, Mode::Converge);
+    let reads = |member: &Member| member.plan(&removal).steps.iter().any(|step| matches!(step, Step::Read(_)));
+    assert!(reads(&member), "the inbox may have been lost");
+    let creation = member.plan(&target(&running, Mode::Converge)).steps;
+    for write in &creation {
+        member.memory.note_answered(&Step::DeleteRecord);
+        assert_eq!(member.plan(&removal), Plan::default());
+        member.memory.note_answered(write);
+        assert!(reads(&member), "{write:?}");
+    }
+    member.memory.note_answered(&Step::DeleteRecord);
+    member.round(&target(&running, Mode::Converge));
+    member.objects.clear();
+    assert!(reads(&member), "a restore has brought the record back");
+}

@@ -25,6 +25,8 @@ struct Member {
     /// A webhook lowers any higher count to this.
     cap: Option<i32>,
     memory: Memory,
+    /// The API server has not been asked about what is missing.
+    has_cache_only: bool,
     /// No version becomes available, as it otherwise does at once.
     is_unwell: bool,
     is_promoted: bool,
@@ -37,6 +39,7 @@ impl Member {
     fn plan(&self, target: &Target) -> Plan {
         let see = |id: &ObjectId| match self.objects.get(&id.to_string()) {
             Some((object, since)) => Observed::Present(live(object, since.clone())),
+            None if self.has_cache_only => Observed::NotCached,
             None => Observed::Absent,
         };
         let observation = Observation {
