@@ -32,6 +32,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.leafTally
+      name: Leaves
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -1448,6 +1452,80 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              leafTally:
+                description: "The leaves of all regions, for people: `997/1000, 1 failing, 2 unknown`."
+                type: string
+              leaves:
+                description: |-
+                  The clusters that run it in the end. It is set if the parties are regional initiators, or if another initiator
+                  has sent the instance here.
+                nullable: true
+                properties:
+                  available:
+                    default: 0
+                    description: How many are Available on the present version.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                  causes:
+                    description: What is wrong with the five worst, as far as their regions share that.
+                    items:
+                      description: What is wrong with one leaf, or with a region on the way to it.
+                      properties:
+                        cluster:
+                          description: Its name behind those of the regions in between, as in `eu/edge-17`.
+                          maxLength: 255
+                          type: string
+                        message:
+                          description: The reason in words.
+                          maxLength: 512
+                          type: string
+                        phase:
+                          description: How it is doing.
+                          enum:
+                          - Pending
+                          - Progressing
+                          - Available
+                          - PartialAvailable
+                          - Unavailable
+                          - Failed
+                          - Unknown
+                          - Terminating
+                          type: string
+                        reason:
+                          description: Why, in one word.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                      required:
+                      - cluster
+                      - phase
+                      type: object
+                    maxItems: 5
+                    type: array
+                  failing:
+                    default: 0
+                    description: How many are Failed, Unavailable or PartialAvailable.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    default: 0
+                    description: How many there are. A region that has given no count yet counts as one.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                  unknown:
+                    default: 0
+                    description: How many are silent, or lie behind a region that is.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -1645,7 +1723,7 @@ spec:
                     type: array
                   omittedParties:
                     description: >-
-                      How many parties are left out, to keep this under 160 KiB. 2,000 parties fit,
+                      How many parties are left out, to keep this under 320 KiB. 5,000 parties fit,
                       in up to 300 groups.
                     format: int32
                     type: integer
@@ -1817,6 +1895,43 @@ spec:
                 description: How many parties there are.
                 format: int32
                 type: integer
+              upstream:
+                description: "If another initiator has sent the instance here: what else that one must know."
+                nullable: true
+                properties:
+                  hasVolumeClaims:
+                    description: >-
+                      A leaf has volume claims, so the region is failed over or drained only under
+                      failover.withVolumeClaims.
+                    type: boolean
+                  observedInputs:
+                    description: >-
+                      The ConfigMaps and Secrets that this status rests on. A change of one makes no
+                      new generation.
+                    items:
+                      description: A ConfigMap or Secret that an instance propagates or reads.
+                      properties:
+                        kind:
+                          description: ConfigMap or Secret.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        version:
+                          description: >-
+                            Tells which delivery of it was read. It is absent if the object is missing, or
+                            is not labelled for sharing.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                type: object
             type: object
             x-kubernetes-map-type: atomic
         required:

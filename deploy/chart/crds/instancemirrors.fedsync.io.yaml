@@ -916,6 +916,75 @@ spec:
                         type: string
                       maxItems: 8
                       type: array
+                    leaves:
+                      description: "If the member is a regional initiator: the clusters to which it sends the instances among the manifests."
+                      nullable: true
+                      properties:
+                        available:
+                          default: 0
+                          description: How many are Available on the present version.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                        causes:
+                          description: What is wrong with the five worst, as far as their regions share that.
+                          items:
+                            description: What is wrong with one leaf, or with a region on the way to it.
+                            properties:
+                              cluster:
+                                description: Its name behind those of the regions in between, as in `eu/edge-17`.
+                                maxLength: 255
+                                type: string
+                              message:
+                                description: The reason in words.
+                                maxLength: 512
+                                type: string
+                              phase:
+                                description: How it is doing.
+                                enum:
+                                - Pending
+                                - Progressing
+                                - Available
+                                - PartialAvailable
+                                - Unavailable
+                                - Failed
+                                - Unknown
+                                - Terminating
+                                type: string
+                              reason:
+                                description: Why, in one word.
+                                maxLength: 64
+                                nullable: true
+                                type: string
+                            required:
+                            - cluster
+                            - phase
+                            type: object
+                          maxItems: 5
+                          type: array
+                        failing:
+                          default: 0
+                          description: How many are Failed, Unavailable or PartialAvailable.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                        total:
+                          default: 0
+                          description: How many there are. A region that has given no count yet counts as one.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                        unknown:
+                          default: 0
+                          description: How many are silent, or lie behind a region that is.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
                     message:
                       description: The reason in words.
                       maxLength: 1024
@@ -953,6 +1022,19 @@ spec:
                     role:
                       description: The role; `main` for a party with none.
                       maxLength: 63
+                      type: string
+                    runningPhase:
+                      description: How a party, or a whole instance, is doing.
+                      enum:
+                      - Pending
+                      - Progressing
+                      - Available
+                      - PartialAvailable
+                      - Unavailable
+                      - Failed
+                      - Unknown
+                      - Terminating
+                      nullable: true
                       type: string
                     unplacedReplicas:
                       description: The replicas that no node fits, or that a quota refuses.
