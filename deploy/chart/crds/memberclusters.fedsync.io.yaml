@@ -44,6 +44,14 @@ spec:
       name: Labels
       priority: 1
       type: string
+    - jsonPath: .status.heartbeat.periodSeconds
+      name: Period
+      priority: 1
+      type: integer
+    - jsonPath: .status.heartbeat.timeoutSeconds
+      name: Timeout
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -182,6 +190,31 @@ spec:
                 description: The version of the member's fedsync. The first release reports none.
                 nullable: true
                 type: string
+              heartbeat:
+                description: How often the member sends a heartbeat, and how long it may be silent.
+                nullable: true
+                properties:
+                  offeredPeriodSeconds:
+                    description: >-
+                      The period that the initiator of a large fleet has asked for. A shorter one
+                      shows once the member has accepted it.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  periodSeconds:
+                    description: >-
+                      The longer of the member's own period and the offered one. The first release
+                      reports none.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  timeoutSeconds:
+                    description: After this long without a heartbeat the member is unreachable.
+                    format: int64
+                    type: integer
+                required:
+                - timeoutSeconds
+                type: object
               kubernetesVersion:
                 description: The member's Kubernetes version.
                 nullable: true
