@@ -15,8 +15,9 @@ fn link<'w>(w: &'w World, initiator: &Site, member: &Site, tier: &str, prefix: &
     w.link_with(initiator, member, LinkOptions { labels, join_args, ..LinkOptions::default() })
 }
 
-fn environment(leaf: &Site) -> Value {
-    leaf.json("Deployment", NAME)["spec"]["template"]["spec"]["containers"][0]["env"].take()
+fn variable(leaf: &Site, name: &str) -> Value {
+    let all = leaf.json("Deployment", NAME)["spec"]["template"]["spec"]["containers"][0]["env"].take();
+    all.as_array().unwrap().iter().find(|variable| variable["name"] == name).unwrap()["value"].clone()
 }
 
 #[test]
@@ -39,8 +40,8 @@ fn a_region_passes_an_instance_on_and_the_top_sees_its_leaves() {
     assert_eq!(w.alice.await_party(NAME, &region.member, "Available")["leaves"], all_well);
     assert_eq!(w.alice.json("InstanceDeployment", NAME)["status"]["leaves"], all_well);
     mentions(&w.alice.kubectl(&["get", "idep", "-o", "wide"]).checked().unwrap(), &["LEAVES", "2/2"]);
-    let variables = environment(&second);
-    assert_eq!([&variables[0]["value"], &variables[1]["value"]], [&json!(region.member), &json!(leaves[1].member)]);
+    assert_eq!(variable(&second, "REGION"), region.member);
+    assert_eq!(variable(&second, "STORE"), leaves[1].member);
 
     // A Secret makes no new generation of the inner instance, and the top must wait for the leaves all the same.
     second.hold(Hold::Starting);
