@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fedsync::{
     api::{ConditionType, HeartbeatTimes, InstanceDeployment, InstanceSummary, MemberCluster, MemberClusterStatus},
     cli::output,
@@ -15,14 +15,15 @@ use fedsync::{
     runtime::{
         conditions,
         path::Path,
-        rest::{Rest, Write},
+        rest::{Rest, Write, parse},
         store::Key,
         stored::Stored,
         timing::Timing,
     },
-    testbed::{ControllerOptions, Snapshot},
+    testbed::{ControllerOptions, Snapshot, until},
 };
 use futures::{StreamExt, stream};
+use k8s_openapi::api::flowcontrol::v1::FlowSchema;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::IgnoredAny;
@@ -41,6 +42,7 @@ use crate::{
 /// Of every instance.
 pub const NAMESPACE: &str = "fleet";
 const JOINING_AT_ONCE: usize = 8;
+const FLOW_SCHEMA_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Crowd {
     pub members: Vec<SimulatedMember>,
@@ -106,7 +108,18 @@ impl Crowd {
                 output::note(&format!("{} members have joined", self.members.len()));
             }
         }
-        self.until_members_are_ready().await
+        self.until_members_are_ready().await?;
+        until("the FlowSchema to list every member", FLOW_SCHEMA_LIMIT, || self.check_flow_schema()).await
+    }
+
+    /// The controller writes it some seconds after the last member has joined, which must not fall into a measurement.
+    async fn check_flow_schema(&self) -> Result<()> {
+        let schema: FlowSchema =
+            parse(&self.alice.rest.read(&Path::all::<FlowSchema>().join("fedsync-members")).await?)?;
+        let rules = schema.spec.and_then(|spec| spec.rules).unwrap_or_default();
+        let listed = rules.first().map_or(0, |rule| rule.subjects.len());
+        ensure!(listed == self.members.len(), "it lists {listed}");
+        Ok(())
     }
 
     /// Undoes all that has happened since the fleet last grew. That is far quicker than deleting the instances.
