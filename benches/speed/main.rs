@@ -24,7 +24,8 @@ use figures::Figures;
 struct Args {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// Divide the sizes and the waits of the fleet's parts by this, to try them out. With 25 they take a few minutes
+    /// Divide the sizes and the waits of the fleet's parts by this, to try them out: with 50 they take a few minutes. The
+    /// targets are for the full sizes
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=50))]
     divide_by: u16,
     /// Passed by `cargo bench`

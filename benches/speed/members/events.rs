@@ -2,7 +2,8 @@
 //!
 //! The time is the kernel's count for the controller's threads, from before the first event until 2 s after the last has
 //! shown, over the number of events. They are 50 ms apart, so that no two share their work. Heartbeats would drown them,
-//! so every member sends one just before, and none until the end. What the controller spends when idle is not taken off.
+//! so every member sends one just before, and none until the end. What the controller spends when idle is taken off, at
+//! the lower of its rates in the 2 s before and the 2 s after, since either may hold the renewal of all its watches.
 
 use std::time::Duration;
 
@@ -26,8 +27,9 @@ use crate::{fleet::Watched, steps::from_clients};
 const SPACING: Duration = Duration::from_millis(50);
 /// For the controller to take in the last heartbeats.
 const BEFORE_EVENTS: Duration = Duration::from_millis(500);
-/// For the others' last heartbeats, and [`BEFORE_EVENTS`].
-const BEFORE_DEATHS: Duration = Duration::from_secs(2);
+const IDLE_SAMPLE: Duration = Duration::from_secs(2);
+/// For the others' last heartbeats, [`BEFORE_EVENTS`] and an [`IDLE_SAMPLE`].
+const BEFORE_DEATHS: Duration = Duration::from_secs(4);
 /// Longer than the controller holds back a status or a summary.
 const AFTER_EVENTS: Duration = Duration::from_secs(2);
 /// How often each subject reports, or is relabelled.
@@ -39,10 +41,20 @@ pub async fn cpu_for_each(crowd: &Crowd, count: usize, events: impl Future<Outpu
     let running: Vec<_> = crowd.members.iter().filter(|member| member.is_running()).collect();
     from_clients(&running, |member| member.send_heartbeat()).await?;
     sleep(BEFORE_EVENTS).await;
-    let stopwatch = CpuStopwatch::start(crowd.alice.controller_pid())?;
+    let idle_before = idle_share(crowd).await?;
+    let (started, stopwatch) = (Instant::now(), CpuStopwatch::start(crowd.alice.controller_pid())?);
     events.await?;
     sleep(AFTER_EVENTS).await;
-    Ok(stopwatch.elapsed()? / u32::try_from(count)?)
+    let (took, cpu) = (started.elapsed(), stopwatch.elapsed()?);
+    let idle = took.mul_f64(idle_before.min(idle_share(crowd).await?));
+    Ok(cpu.saturating_sub(idle) / u32::try_from(count)?)
+}
+
+/// The share of a core that the controller takes while nothing happens.
+async fn idle_share(crowd: &Crowd) -> Result<f64> {
+    let (started, stopwatch) = (Instant::now(), CpuStopwatch::start(crowd.alice.controller_pid())?);
+    sleep(crowd.scale.wait(IDLE_SAMPLE)).await;
+    Ok(stopwatch.elapsed()?.div_duration_f64(started.elapsed()))
 }
 
 /// The first members of the fleet, each with an instance in which it has the first party.
