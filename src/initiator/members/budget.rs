@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use crate::{
     api::HeartbeatTimes,
-    link::{heartbeats::Beat, pacer::LONGEST_OFFER},
+    link::{heartbeats::Cadence, pacer::LONGEST_OFFER},
 };
 
 /// Members are taken to beat this often by themselves. Offers double from here, so that few sizes of fleet change them.
@@ -45,14 +45,20 @@ impl HeartbeatBudget {
         period
     }
 
-    /// The terms for a member whose last heartbeat was `beat`.
-    pub(super) fn renew(&self, before: Terms, beat: &Beat, members: usize) -> Terms {
+    /// The terms for a member whose last heartbeat said `cadence`, and whose Lease now offers `on_lease`.
+    pub(super) fn renew(
+        &self,
+        before: Terms,
+        cadence: Option<Cadence>,
+        on_lease: Option<Duration>,
+        members: usize,
+    ) -> Terms {
         // A member of the first release obeys no offer.
-        let Some(cadence) = beat.cadence else { return Terms::default() };
+        let Some(cadence) = cadence else { return Terms::default() };
         let offer = self.offer(members, before.granted);
-        // An earlier grant stands until the member shows that it no longer relies on it. The member can write all of
-        // its Lease, so what that says can keep a grant and never make one.
-        let relied_on = cadence.accepted_offer.max(beat.offered_period).min(before.granted);
+        // An earlier grant stands while the member relies on it, or could still find it on the Lease. The member can
+        // write all of its Lease, so what that says can keep a grant and never make one.
+        let relied_on = cadence.accepted_offer.max(on_lease).min(before.granted);
         let granted = offer.max(relied_on);
         Terms { offer, granted, period: Some(cadence.own_period.max(granted.unwrap_or_default())) }
     }

@@ -198,7 +198,7 @@ impl MemberLoop {
         let history = self.believable_heartbeats(name, before).await?;
         let duplicate = history.as_ref().and_then(|history| history.duplicate.as_ref());
         let recorded = recorded_terms(member);
-        let renewed = history.as_ref().and_then(|history| self.renew_terms(recorded, history));
+        let renewed = history.as_ref().and_then(|history| self.renew_terms(name, recorded, history));
         let terms = renewed.unwrap_or(recorded);
         let mut judgement = liveness::judge(&Observed {
             name,
@@ -218,13 +218,14 @@ impl MemberLoop {
 
     /// Terms change only while one cluster is heard. A fleet that changes in size queues nobody: each member's timer
     /// follows its heartbeats, so the writes are spread as those are.
-    fn renew_terms(&self, recorded: Terms, history: &History) -> Option<Terms> {
+    fn renew_terms(&self, name: &str, recorded: Terms, history: &History) -> Option<Terms> {
         let timeout = recorded.timeout(self.heartbeats.timeout);
         let is_duplicated = history.duplicate.as_ref().is_some_and(|duplicate| duplicate.seen_at.elapsed() < timeout);
         if is_duplicated || history.last_at.elapsed() >= timeout {
             return None;
         }
-        Some(self.budget.renew(recorded, &history.last, self.members.usage("").objects))
+        let on_lease = self.heartbeats.lease(name).and_then(|lease| lease.offered_period);
+        Some(self.budget.renew(recorded, history.last.cadence, on_lease, self.members.usage("").objects))
     }
 
     /// The first heartbeat pins the member's UID for good, and the one in memory may be from an earlier member of this

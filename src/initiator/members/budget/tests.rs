@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    link::{heartbeats::Cadence, pacer::Pacer},
+    link::{heartbeats::Beat, pacer::Pacer},
     runtime::timing::Pace,
 };
 
@@ -50,7 +50,7 @@ fn the_offer_doubles_with_the_fleet_and_does_not_flap_at_a_step() {
 fn no_offer_needs_more_than_a_timeout_that_was_given() {
     for (timeout, offer) in [(8, None), (40, None), (80, Some(20)), (240, Some(40)), (3600, Some(160))] {
         let budget = HeartbeatBudget { fixed_timeout: Some(timeout * SECOND), ..HeartbeatBudget::default() };
-        let terms = budget.renew(Terms::default(), &beat(None, None), 10_000);
+        let terms = budget.renew(Terms::default(), beat(None, None).cadence, None, 10_000);
         assert_eq!((terms.offer, terms.timeout(timeout * SECOND)), (seconds(offer), timeout * SECOND));
     }
 }
@@ -63,13 +63,14 @@ fn a_timeout_follows_what_the_initiator_granted_and_the_member_still_relies_on()
         ("a member that has restarted", granted(40), beat(None, Some(40)), 3500, 160),
         ("it has not heard of a shorter one", granted(40), beat(Some(40), Some(40)), 10, 160),
         ("it has not acknowledged that", granted(40), beat(Some(40), None), 10, 160),
+        ("the Lease still offers the longer one", granted(40), beat(None, Some(40)), 10, 160),
         ("it has", granted(40), beat(None, None), 10, 40),
         ("it makes up an offer", Terms::default(), beat(Some(320), Some(320)), 10, 40),
         ("it makes up a longer one", granted(20), beat(Some(320), Some(320)), 1900, 80),
         ("it has gone back to the first release", granted(40), first_release, 3500, 40),
     ];
     for (case, before, beat, members, timeout) in cases {
-        let terms = HeartbeatBudget::default().renew(before, &beat, members);
+        let terms = HeartbeatBudget::default().renew(before, beat.cadence, beat.offered_period, members);
         assert_eq!(terms.timeout(TIMEOUT), timeout * SECOND, "{case}");
     }
 }
@@ -77,8 +78,7 @@ fn a_timeout_follows_what_the_initiator_granted_and_the_member_still_relies_on()
 #[test]
 fn a_members_own_period_is_shown_and_wins_it_nothing() {
     let cadence = Cadence { own_period: 3600 * SECOND, accepted_offer: None };
-    let slow = Beat { cadence: Some(cadence), ..Beat::default() };
-    let times = HeartbeatBudget::default().renew(Terms::default(), &slow, 1).to_status(TIMEOUT);
+    let times = HeartbeatBudget::default().renew(Terms::default(), Some(cadence), None, 1).to_status(TIMEOUT);
     assert_eq!(times, HeartbeatTimes { period_seconds: Some(3600), offered_period_seconds: None, timeout_seconds: 40 });
 }
 
@@ -99,7 +99,12 @@ fn four_periods_fit_the_timeout_whatever_is_lost_while_the_fleet_grows_and_shrin
                 wait = if is_answer_lost { Duration::ZERO } else { pacer.delivered(&last_beat) };
             }
             _ => {
-                let terms = HeartbeatBudget::default().renew(Terms::recorded(status.as_ref()), &last_beat, members);
+                let terms = HeartbeatBudget::default().renew(
+                    Terms::recorded(status.as_ref()),
+                    last_beat.cadence,
+                    offer_on_lease,
+                    members,
+                );
                 status = Some(terms.to_status(TIMEOUT));
                 let is_lease_written = random.bool();
                 if is_lease_written {
