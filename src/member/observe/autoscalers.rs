@@ -90,22 +90,27 @@ fn judge(cached: &[&Autoscaler], workload: &Live) -> Option<bool> {
     if cached.iter().any(|autoscaler| !autoscaler.is_delivered) {
         return Some(true);
     }
-    // Whoever sets the count takes that field from us.
-    let owned = workload.owned_fields.as_ref();
-    let owns_count = owned.is_some_and(|owned| owned.value()["f:spec"].get("f:replicas").is_some());
-    if cached.is_empty() && owns_count { Some(false) } else { None }
+    // With no fields of ours on record, the record of others' may be lost too.
+    let is_untouched = workload.owned_fields.is_some() && !workload.is_scaled_by_others;
+    if cached.is_empty() && is_untouched { Some(false) } else { None }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     #[test]
     fn the_server_is_asked_about_a_count_that_another_has_set_or_an_autoscaler_that_may_go_unnoticed() {
-        let owning = |spec| Live { owned_fields: Some(json!({"f:spec": spec}).into()), ..Live::default() };
-        let (untouched, scaled) = (owning(json!({"f:replicas": {}})), owning(json!({"f:template": {}})));
+        let managed = |entries: &[&Value]| {
+            Live::read(("apps", "Deployment"), &json!({"metadata": {"managedFields": entries}}).to_string())
+        };
+        // Its first manifest named no count.
+        let ours = json!({"manager": "fedsync", "operation": "Apply", "fieldsV1": {"f:spec": {"f:template": {}}}});
+        let theirs = json!({"manager": "hpa", "subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
+        let (untouched, scaled) = (managed(&[&ours]), managed(&[&ours, &theirs]));
+        assert_eq!(judge(&[], &managed(&[])), None);
         let labelled = |labels| Autoscaler::read(&json!({"metadata": {"labels": labels}}).to_string());
         let (members, delivered) = (labelled(json!({})), labelled(json!({labels::INITIATOR: "hq"})));
         assert_eq!([judge(&[], &untouched), judge(&[], &scaled)], [Some(false), None]);

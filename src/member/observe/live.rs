@@ -35,6 +35,8 @@ pub struct Live {
     /// Empty for anything but a Secret.
     pub secret_data: Digests,
     pub replicas: Option<i32>,
+    /// Someone else owns `spec.replicas`, as whoever scales it does.
+    pub is_scaled_by_others: bool,
     /// `spec.selector.matchLabels` of a workload.
     pub selector: Option<Json>,
     /// The addresses and node ports of a Service, which no other can have.
@@ -121,6 +123,7 @@ impl Live {
             others: Others::of(&object, is_secret),
             secret_data: if is_secret { Digests::of_secret(&object) } else { Digests::default() },
             replicas: status::replicas(&object),
+            is_scaled_by_others: Entry::all(&object).any(|entry| !entry.is_ours() && owns_replicas(entry)),
             selector: object["spec"]["selector"].get("matchLabels").cloned().map(Json::from),
             status: status_for_rules(&object, group_kind),
             awaited_class: awaited_class(&object, group_kind),
@@ -206,6 +209,10 @@ impl Marks {
             managed_by_fedsync: meta.labels.get(labels::MANAGED_BY) == Some(labels::MANAGER),
         }
     }
+}
+
+fn owns_replicas(entry: Entry) -> bool {
+    entry.tree()["f:spec"].get("f:replicas").is_some()
 }
 
 fn allocations(service_spec: &Value) -> Vec<String> {
