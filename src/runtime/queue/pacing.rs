@@ -11,7 +11,7 @@ use tokio::time::Instant;
 /// How long the queue stays busy after an urgent write, which sets off work here and on other clusters.
 pub const MIN_BUSY: Duration = Duration::from_millis(100);
 /// A burst goes on elsewhere after it has ended here, so each of its writes adds this much, up to [`MAX_BUSY`].
-const BUSY_PER_WRITE: Duration = Duration::from_millis(25);
+const BUSY_PER_WRITE: Duration = Duration::from_millis(60);
 const MAX_BUSY: Duration = Duration::from_secs(2);
 /// Bookkeeping that has waited this long is overdue.
 pub const MAX_DEFERRAL: Duration = Duration::from_secs(10);
@@ -63,9 +63,10 @@ mod tests {
             // case, urgent writes, last deferred run, urgent keys, due
             ("an idle queue", vec![], None, 0, 0),
             ("one write", vec![0], None, 0, 100),
-            ("each write of a burst adds time", every(0, 5), None, 0, 200),
+            ("each write of a burst adds time", every(0, 5), None, 0, 340),
             ("a long burst adds no more than the cap", every(0, 500), None, 0, 2_000),
-            ("a steady trickle adds none", every(50, 101), None, 0, 5_100),
+            ("so does a burst that a slow server has drawn out", every(40, 51), None, 0, 3_100),
+            ("a steady trickle adds none", every(100, 51), None, 0, 5_100),
             ("keys are waiting", vec![], None, 1, 10_000),
             ("writes never end", every(50, 400), None, 0, 10_000),
             ("overdue runs are spaced", vec![], Some(10_000), 1, 10_125),
