@@ -36,6 +36,8 @@ pub struct StatusChange<'a> {
     pub summary_phase: Option<Phase>,
     /// It tells of a move, or the summary shows a party as available that is being removed.
     pub is_pressing: bool,
+    /// A party or a leaf has fallen silent, and the stored summary does not show that yet.
+    pub has_new_silence: bool,
     pub is_deleting: bool,
     /// Pools and claims wait for such an instance's summary, which names its pod.
     pub is_pooled: bool,
@@ -131,6 +133,10 @@ impl StatusPacing {
         {
             return When::After(delay);
         }
+        // No burst of deliveries may hide a silence. Those that follow the first have kept the interval above.
+        if change.has_new_silence {
+            return When::Now;
+        }
         match urgency {
             Urgency::BecameUnhealthy => When::Now,
             Urgency::BecameHealthy if change.is_pooled => When::Now,
@@ -198,6 +204,7 @@ mod tests {
             after,
             summary_phase: before.phase,
             is_pressing: false,
+            has_new_silence: false,
             is_deleting: false,
             is_pooled: false,
         }
@@ -236,6 +243,15 @@ mod tests {
     fn a_party_that_falls_silent_is_shown_at_once_though_the_phase_stays() {
         let with = |available_parties| InstanceDeploymentStatus { available_parties, ..status(1, Available) };
         assert_eq!(StatusPacing::default().decide(&change(&with(2), &with(1)), Instant::now()), When::Now);
+    }
+
+    #[test]
+    fn further_silences_keep_the_interval_and_wait_for_no_delivery() {
+        let (unknown, start, mut pacing) = (status(1, Unknown), Instant::now(), StatusPacing::default());
+        let silence = StatusChange { has_new_silence: true, ..change(&unknown, &unknown) };
+        pacing.record_write(&silence, start);
+        assert_eq!(pacing.decide(&silence, start), When::After(INTERVAL));
+        assert_eq!(pacing.decide(&silence, start + INTERVAL), When::Now);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
-use super::{overall::Report, pacing::StatusChange};
+use super::{overall::Report, pacing::StatusChange, silence};
 use crate::{
     api::{
         InstanceDeployment, InstanceDeploymentStatus, InstanceSummary, InstanceSummaryStatus, PartyRow, Phase, labels,
@@ -48,11 +48,13 @@ impl StatusWriter {
         if *before == report.status && !is_stale(summary.as_deref(), meta, &report.summary) {
             return None;
         }
+        let shown = summary.as_ref().and_then(|summary| summary.status.as_ref());
         Some(StatusChange {
             before,
             after: &report.status,
-            is_pressing: report.has_moves || (!meta.is_deleting() && shows_a_dropped_party(summary.as_deref(), report)),
-            summary_phase: summary.and_then(|summary| Some(summary.status.as_ref()?.phase)),
+            is_pressing: report.has_moves || (!meta.is_deleting() && shows_a_dropped_party(shown, report)),
+            has_new_silence: shown.is_some_and(|shown| silence::has_spread(shown, &report.summary)),
+            summary_phase: shown.map(|shown| shown.phase),
             is_deleting: meta.is_deleting(),
             is_pooled: meta.labels.get(labels::POOL).is_some(),
         })
@@ -157,12 +159,12 @@ impl StatusWriter {
 }
 
 /// Whether the stored summary shows as `Available` a party that is being removed.
-fn shows_a_dropped_party(stored: Option<&Summary>, report: &Report) -> bool {
+fn shows_a_dropped_party(shown: Option<&InstanceSummaryStatus>, report: &Report) -> bool {
     fn in_phase(rows: &[PartyRow], phase: Phase) -> impl Iterator<Item = (&str, &str)> {
         let rows = rows.iter().filter(move |row| row.report.phase == phase);
         rows.map(|row| (row.cluster.as_str(), row.report.role.as_str()))
     }
-    let Some(shown) = stored.and_then(|stored| stored.status.as_ref()) else { return false };
+    let Some(shown) = shown else { return false };
     let dropped: BTreeSet<_> = in_phase(&report.summary.parties, Phase::Terminating).collect();
     !dropped.is_empty() && in_phase(&shown.parties, Phase::Available).any(|party| dropped.contains(&party))
 }
