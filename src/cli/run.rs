@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration::bounded)]
     member_timeout: Option<Duration>,
     /// Ask members for a longer period when they would send more than this together, as far as a --member-timeout allows
-    #[arg(long, value_name = "COUNT", default_value_t = HeartbeatBudget::default().per_minute)]
+    #[arg(long, value_name = "COUNT", default_value_t = HeartbeatBudget::default().per_minute, value_parser = parse_rate)]
     max_heartbeats_per_minute: NonZeroU32,
     /// Let instances use the Helm charts whose reference matches, as in oci://registry.example.com/team/* (repeatable)
     #[arg(long, value_name = "GLOB")]
@@ -96,6 +96,10 @@ impl Args {
             ca_file: self.chart_ca_file.clone(),
         })
     }
+}
+
+fn parse_rate(text: &str) -> Result<NonZeroU32, String> {
+    text.parse().map_err(|_| format!("use a whole number from 1 to {}", u32::MAX))
 }
 
 pub async fn run(target: &Target, args: Args) -> anyhow::Result<()> {
