@@ -16,11 +16,13 @@ const WINDOW: Duration = Duration::from_mins(1);
 
 pub fn warning_for(name: &str, before: &MemberClusterStatus, after: &MemberClusterStatus) -> Option<Event<Reason>> {
     if let Some(ready) = ready_with_reason(after, Reason::DuplicateMember) {
-        let is_new = ready_with_reason(before, Reason::DuplicateMember).is_none();
-        return is_new.then(|| Event::warning(Reason::DuplicateMember, ready.message.clone()));
+        if ready_with_reason(before, Reason::DuplicateMember).is_none() {
+            return Some(Event::warning(Reason::DuplicateMember, ready.message.clone()));
+        }
+    } else if is_ready(before) && !is_ready(after) {
+        return Some(Event::warning(Reason::MemberUnreachable, format!("member {name:?} sends no heartbeat")));
     }
-    let has_gone = is_ready(before) && !is_ready(after);
-    has_gone.then(|| Event::warning(Reason::MemberUnreachable, format!("member {name:?} sends no heartbeat")))
+    None
 }
 
 pub struct EventLimit {
