@@ -19,6 +19,7 @@ use crate::{
     model::{Instance, Mirror, Promotions, Summary},
     render::Shared,
     runtime::{
+        crd::follow_owners,
         path::Path,
         rest::Rest,
         store::{Health, Store},
@@ -79,7 +80,7 @@ impl Stores {
         let in_outbox = format!("{}={}", labels::BOX, labels::OUTBOX);
         let shared = format!("{}=true", labels::SHARE);
         let (never, ..) = tokio::join!(
-            follow(&self.instances, rest, Path::all::<InstanceDeployment>(), timing),
+            follow_owners::<InstanceDeployment>(&self.instances, rest, timing),
             follow(&self.summaries, rest, Path::all::<InstanceSummary>(), timing),
             follow(&self.promotions, rest, Path::all::<InstancePromotion>(), timing),
             follow(&self.revisions, rest, Path::all::<ControllerRevision>().labelled(labels::REVISION_OF), timing),

@@ -21,12 +21,11 @@ use crate::{
     initiator::Watched,
     model::metrics::{self, QueueName, Source},
     runtime::{
-        path::Path,
+        crd::follow_owners,
         queue::Queue,
         rest::Rest,
         store::{Key, Store},
         timing::Timing,
-        watch::follow,
     },
 };
 
@@ -81,7 +80,7 @@ pub async fn run(rest: Rest, timing: Timing, watched: Watched, ready: impl FnOnc
             pool_queue.run(rest.leadership(), POOL_WORKERS, reconcile_pool),
         )
     };
-    let watch_pools = follow(&pools, &rest, Path::all::<InstancePool>(), timing);
-    let watch_claims = follow(&claims, &rest, Path::all::<InstanceClaim>(), timing);
+    let watch_pools = follow_owners::<InstancePool>(&pools, &rest, timing);
+    let watch_claims = follow_owners::<InstanceClaim>(&claims, &rest, timing);
     tokio::join!(watch_pools, watch_claims, loops).0
 }

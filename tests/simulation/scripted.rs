@@ -228,6 +228,12 @@ fn mirrors() -> Vec<Script> {
             &[Act(ToggleDefinition), Wait(CALM)],
             &[InstanceWentWithItsDefinition],
         ),
+        script(
+            "the instance and its CRD go, and the watch ends before it has shown that",
+            ON_BOB,
+            &[Disturb(Lag(Watched::Instances)), Act(LoseInstance), Act(ToggleDefinition), Wait(CALM)],
+            &[MirrorStranded],
+        ),
     ]
 }
 

@@ -81,7 +81,7 @@ impl WatchedKind {
 
     /// Whether the server has stopped serving it, as when its CRD is deleted.
     fn is_gone(&self) -> bool {
-        self.store.health().failing.is_some_and(|(failure, _)| failure.code() == Some(404))
+        self.store.health().is_unserved()
     }
 }
 

@@ -19,6 +19,11 @@ impl Health {
 
     /// Whether the cache cannot be from before a restore. A kind whose CRD is deleted has nothing to catch up with.
     pub fn is_current(&self) -> bool {
-        self.failing.as_ref().is_none_or(|(failure, _)| failure.code() == Some(404))
+        self.failing.is_none() || self.is_unserved()
+    }
+
+    /// Whether the watch is answered with 404, as when its kind's CRD is deleted.
+    pub fn is_unserved(&self) -> bool {
+        self.failing.as_ref().is_some_and(|(failure, _)| failure.code() == Some(404))
     }
 }
