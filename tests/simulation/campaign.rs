@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use proptest::strategy::ValueTree;
 
 use crate::{
+    history::History,
     milestones::{Milestone, Reached},
     panics,
     play::{Recording, play},
@@ -53,8 +54,9 @@ impl Campaign {
             for _ in 0..self.threads {
                 scope.spawn(|| {
                     while let Some(seed) = self.take_seed(&progress) {
-                        let outcome = play_seed(seed);
-                        progress.lock().record(seed, outcome);
+                        let history = random::generate(seed).current();
+                        let outcome = outcome_of(&history);
+                        progress.lock().record(&history, outcome);
                     }
                 });
             }
@@ -76,7 +78,7 @@ impl Campaign {
 }
 
 impl Progress {
-    fn record(&mut self, seed: u64, outcome: Result<Reached, String>) {
+    fn record(&mut self, history: &History, outcome: Result<Reached, String>) {
         self.tally.played += 1;
         match outcome {
             Ok(reached) => {
@@ -85,8 +87,8 @@ impl Progress {
                 }
             }
             Err(violation) => {
-                println!("FEDSYNC_SIM_SEED={seed} fails: {violation}");
-                self.tally.failures.insert(seed, violation);
+                println!("FEDSYNC_SIM_SEED={} fails: {violation}\n{history}", history.seed);
+                self.tally.failures.insert(history.seed, violation);
             }
         }
         if self.last_printed.elapsed() >= BETWEEN_PROGRESS_LINES {
@@ -103,7 +105,7 @@ impl Progress {
 }
 
 /// A panic in a check fails its history, and not the thread.
-fn play_seed(seed: u64) -> Result<Reached, String> {
-    let played = panic::catch_unwind(|| play(&random::generate(seed, 0).1.current(), Recording::Off).outcome);
+pub fn outcome_of(history: &History) -> Result<Reached, String> {
+    let played = panic::catch_unwind(|| play(history, Recording::Off).outcome);
     played.unwrap_or_else(|_| Err(panics::take().unwrap_or_default()))
 }

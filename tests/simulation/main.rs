@@ -35,7 +35,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use proptest::{
     strategy::ValueTree,
-    test_runner::{TestCaseError, TestError},
+    test_runner::{Config, TestCaseError, TestError, TestRunner},
 };
 
 use crate::{
@@ -66,9 +66,14 @@ fn print_story(name: &str, history: &History) {
 /// Shrinks the history of a seed that fails, and prints it.
 fn print_shrunk_history(seed: u64) {
     let name = format!("FEDSYNC_SIM_SEED={seed}");
-    let (mut runner, tree) = random::generate(seed, setting("FEDSYNC_SIM_SHRINK", 300).try_into().unwrap());
-    let test = |history| play(&history, Recording::Off).outcome.map(drop).map_err(TestCaseError::fail);
-    let Err(TestError::Fail(violation, shrunk)) = runner.run_one(tree, test) else {
+    let limits = Config {
+        max_shrink_iters: setting("FEDSYNC_SIM_SHRINK", 300).try_into().unwrap(),
+        max_shrink_time: (1000 * setting("FEDSYNC_SIM_SHRINK_SECONDS", 60)).max(1).try_into().unwrap(),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let test = |history| campaign::outcome_of(&history).map(drop).map_err(TestCaseError::fail);
+    let Err(TestError::Fail(violation, shrunk)) = TestRunner::new(limits).run_one(random::generate(seed), test) else {
         println!("{name} fails only now and then, so a seed does not replay exactly");
         return;
     };
@@ -134,7 +139,7 @@ fn every_milestone_has_a_script() {
 fn a_seed_replays_exactly() {
     let first = setting("FEDSYNC_SIM_SEED", 1);
     for seed in first..first + setting("FEDSYNC_SIM_REPLAYS", 4) {
-        let history = random::generate(seed, 0).1.current();
+        let history = random::generate(seed).current();
         let record = || play(&history, Recording::On).transcript.unwrap();
         // The second run has a thread of its own, so that it shares no thread-local state with the first.
         let (once, again) = (record(), std::thread::scope(|scope| scope.spawn(record).join().unwrap()));

@@ -54,13 +54,10 @@ struct Theme {
     disturbances: Vec<Vec<Disturbance>>,
 }
 
-/// The history of a seed, and a runner that would try up to `max_shrink_iters` smaller ones.
-pub fn generate(seed: u64, max_shrink_iters: u32) -> (TestRunner, impl ValueTree<Value = History>) {
-    let config =
-        Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, max_shrink_iters, ..Config::default() };
-    let mut runner = TestRunner::new(config);
-    let tree = histories(seed).new_tree(&mut runner).unwrap();
-    (runner, tree)
+/// The history of a seed, and the ways to shrink it.
+pub fn generate(seed: u64) -> impl ValueTree<Value = History> {
+    let config = Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+    histories(seed).new_tree(&mut TestRunner::new(config)).unwrap()
 }
 
 fn histories(seed: u64) -> impl Strategy<Value = History> {
