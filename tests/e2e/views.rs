@@ -110,7 +110,7 @@ fn a_wait_stops_at_its_stage_and_the_tree_names_the_command_that_opens_a_gate() 
     let promote = format!("fedsync promote web -n {} --stage prod --revision 1", w.ns);
     wait.shows(&format!("Waiting for a person to run:\n  {promote}"));
     mentions(&squeezed(&w.alice.says("status web")), &["canary Complete", "prod AwaitingPromotion", &promote]);
-    mentions(&w.alice.kubectl(&["get", "isum", "-o", "wide"]).checked().unwrap(), &["   prod\n"]);
+    mentions(&w.alice.kubectl(&["get", "isum", "-o", "wide"]).checked().unwrap(), &["   prod   "]);
     w.alice.fedsync(&promote.split(' ').skip(1).collect::<Vec<_>>()).checked().unwrap();
     wait.ends_with(0);
 
