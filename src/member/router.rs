@@ -112,7 +112,7 @@ impl Router {
         let old = old.map(|offer| &offer.mirror);
         let new = new.map(|offer| &offer.mirror);
         if digest_of(old) != digest_of(new) {
-            if new.is_some_and(is_tombstone) {
+            if new.is_some_and(Mirror::is_tombstone) {
                 self.bulk_removals.note_tombstone(source_namespace(&key.name), Instant::now());
             }
             // A new version does not wait out the delay that the last one's failures have earned.
@@ -199,10 +199,6 @@ impl Router {
         let (initiator, mirror) = owner?.split_once('/')?;
         (initiator == self.initiator).then_some(mirror)
     }
-}
-
-fn is_tombstone(mirror: &Mirror) -> bool {
-    mirror.spec.as_ref().is_ok_and(|spec| spec.removal.is_some())
 }
 
 fn digest_of(mirror: Option<&Mirror>) -> Option<&str> {

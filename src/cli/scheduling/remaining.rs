@@ -44,7 +44,7 @@ impl Remaining {
                 Ok(spec) => format!("{}/{}", spec.source.namespace, spec.source.name),
                 Err(_) => name.replacen('.', "/", 1),
             };
-            if mirrors::is_tombstone(mirror) && !snapshot.fleet.is_fresh(member) {
+            if mirror.is_tombstone() && !snapshot.fleet.is_fresh(member) {
                 remaining.unconfirmed.push(shown);
                 continue;
             }
@@ -93,7 +93,7 @@ impl Snapshot {
     fn drains(&self, member: &str) -> BTreeMap<&str, Drain> {
         let mut drains = BTreeMap::new();
         for (name, mirrors) in &self.mirrors {
-            if mirrors.get(member).is_some_and(|mirror| !mirrors::is_tombstone(mirror)) {
+            if mirrors.get(member).is_some_and(|mirror| !mirror.is_tombstone()) {
                 drains.insert(name.as_str(), self.drain(name, mirrors, member));
             }
         }

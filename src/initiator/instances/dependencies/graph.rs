@@ -89,9 +89,9 @@ impl Graph {
             }
             let is_deleted = self.instances.get(&dependent).is_none_or(|instance| instance.meta.is_deleting());
             for (cluster, mirror) in mirrors::of_instance(&self.mirrors, &dependent) {
-                if own.get(&cluster).is_some_and(|own| !mirrors::is_tombstone(own)) {
+                if own.get(&cluster).is_some_and(|own| !own.is_tombstone()) {
                     let name = name_from(&key.namespace, &dependent);
-                    let is_leaving = is_deleted || mirrors::is_tombstone(&mirror);
+                    let is_leaving = is_deleted || mirror.is_tombstone();
                     found.0.entry(cluster).or_default().push(Dependent { name, is_leaving, is_in_other_namespace });
                 }
             }

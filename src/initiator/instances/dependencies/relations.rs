@@ -128,7 +128,7 @@ impl Relations {
             concerned.retain(|dependent| waiting.contains(dependent));
         }
         if let Some(old) = old
-            && new.is_none_or(|new| mirrors::is_tombstone(new) != mirrors::is_tombstone(old))
+            && new.is_none_or(|new| new.is_tombstone() != old.is_tombstone())
         {
             concerned.extend(graph::recorded_in(old));
             concerned.extend(self.graph.instances.get(key).as_deref().map(graph::dependencies_of).unwrap_or_default());

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::{Phase, labels},
-    initiator::instances::mirrors::{current_report, is_tombstone},
+    initiator::instances::mirrors::current_report,
     model::{Instance, Mirror},
     runtime::{store::Key, stored::Meta},
     schedule::{Dependency, Fleet, Presence, Standing},
@@ -22,7 +22,7 @@ pub fn standing(
     mirror: Option<&Mirror>,
     fleet: &Fleet,
 ) -> Standing {
-    let mirror = mirror.filter(|mirror| !is_tombstone(mirror));
+    let mirror = mirror.filter(|mirror| !mirror.is_tombstone());
     let presence = presence(dependency, decided, cluster, mirror);
     let is_changing = !decided.is_for(dependency) || decided.course_on(cluster) == Some(Course::Changing);
     let trouble = match mirror {

@@ -122,7 +122,7 @@ impl Caches {
             let dependents = self.relations.dependents(&key(name), &own);
             self.write(name, &mirrors::plan_deferred(&source(name), &own, &dependents));
         }
-        let is_tombstone = |name: &&str| mirrors::is_tombstone(&self.mirrors.get(&mirror_key(name)).unwrap());
+        let is_tombstone = |name: &&str| self.mirrors.get(&mirror_key(name)).unwrap().is_tombstone();
         names.iter().copied().filter(is_tombstone).collect()
     }
 

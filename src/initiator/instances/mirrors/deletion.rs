@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    observed::{Mirrors, is_spent_tombstone, is_tombstone, running},
+    observed::{Mirrors, is_spent_tombstone, running},
     policies::DeferredRemoval,
     write::{Cause, MirrorWrite, Writes},
 };
@@ -82,7 +82,7 @@ pub fn plan_deletion(
             continue;
         }
         awaits_a_member |= fleet.is_fresh(cluster);
-        if is_tombstone(mirror) {
+        if mirror.is_tombstone() {
             continue;
         }
         if removal.policies.deletion == DeletionPolicy::Delete

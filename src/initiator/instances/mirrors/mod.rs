@@ -17,7 +17,7 @@ pub use self::{
     cached::new_cache,
     compare::{RenderedShare, states},
     deletion::{Deletion, plan_deferred, plan_deletion, plan_stranding},
-    observed::{Mirrors, current_report, is_tombstone, live, of_instance, previous, running, running_revisions},
+    observed::{Mirrors, current_report, live, of_instance, previous, running, running_revisions},
     outboxes::{Batch, Outboxes},
     plan::{plan_delivery, plan_peers},
     policies::{DeferredRemoval, Policies, is_shared},

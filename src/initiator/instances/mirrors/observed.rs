@@ -25,10 +25,6 @@ pub fn running(mirror: &Mirror) -> Option<&InstanceMirrorSpec> {
     mirror.spec.as_ref().ok().filter(|spec| spec.removal.is_none())
 }
 
-pub fn is_tombstone(mirror: &Mirror) -> bool {
-    mirror.spec.as_ref().is_ok_and(|spec| spec.removal.is_some())
-}
-
 /// The member's report, if it is about the mirror's present spec.
 pub fn current_report(mirror: &Mirror) -> Option<&InstanceMirrorStatus> {
     let spec = mirror.spec.as_ref().ok()?;
@@ -38,7 +34,7 @@ pub fn current_report(mirror: &Mirror) -> Option<&InstanceMirrorStatus> {
 /// A tombstone has done its work when its member confirms, and has none left when its MemberCluster is deleted.
 pub fn is_spent_tombstone(cluster: &str, mirror: &Mirror, fleet: &Fleet) -> bool {
     let is_confirmed = current_report(mirror).is_some_and(|report| report.reason == Some(Reason::Removed));
-    is_tombstone(mirror) && (is_confirmed || fleet.get(cluster).is_none())
+    mirror.is_tombstone() && (is_confirmed || fleet.get(cluster).is_none())
 }
 
 pub fn running_revisions(mirrors: &Mirrors) -> Vec<i64> {
@@ -54,7 +50,7 @@ pub fn previous<'a>(status: Option<&'a InstanceDeploymentStatus>, mirrors: &'a M
 
 /// The mirrors that are no tombstones, as the scheduler takes them.
 pub fn live(mirrors: &Mirrors) -> impl Iterator<Item = (&str, Running<'_>)> {
-    mirrors.iter().filter(|(_, mirror)| !is_tombstone(mirror)).map(|(cluster, mirror)| {
+    mirrors.iter().filter(|(_, mirror)| !mirror.is_tombstone()).map(|(cluster, mirror)| {
         let spec = mirror.spec.as_ref().ok();
         let promoted_serial = mirror.meta.annotations.get(labels::PROMOTED).and_then(|serial| serial.parse().ok());
         let is_promoted = spec.is_some_and(|spec| promoted_serial == Some(spec.serial));

@@ -30,7 +30,7 @@ impl InstanceLoop {
         let fleet = self.fleet.snapshot_for(&key);
         let mirrors = self.outboxes.mirrors_of(&key);
 
-        if !mirrors.values().any(|mirror| mirrors::is_tombstone(mirror)) {
+        if !mirrors.values().any(|mirror| mirror.is_tombstone()) {
             match self.finalizers.owner_of(&instance.meta).await? {
                 Owner::Unchanged => {}
                 Owner::Awaited => {

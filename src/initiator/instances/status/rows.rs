@@ -12,7 +12,7 @@ use crate::{
     api::{
         InstanceMirrorStatus, InstanceSummaryStatus, PROTOCOL, PartyReport, PartyRow, Peer, Phase, PhaseCount, Reason,
     },
-    initiator::instances::mirrors::{Mirrors, current_report, is_tombstone, running},
+    initiator::instances::mirrors::{Mirrors, current_report, running},
     model::{Mirror, versions},
     problem::Problem,
     runtime::text,
@@ -61,7 +61,7 @@ pub fn rows(record: &Record, failed_writes: &BTreeMap<String, Problem>, mirrors:
         let placed = record.get(cluster).filter(|decided| decided.is_placed());
         let roles = schedule::roles_of(mirror.spec.as_ref().ok()).into_iter();
         let dropped = roles.filter(|role| placed.is_none_or(|placed| placed.party(role).is_none()));
-        if is_tombstone(mirror) {
+        if mirror.is_tombstone() {
             rows.leaving.extend(dropped.map(|role| leaving_row(cluster, role, mirror, reach_of(cluster))));
         } else {
             rows.kept.extend(dropped.map(|role| observe(cluster).kept_row(role)));
@@ -190,7 +190,7 @@ impl ObservedCluster<'_> {
     }
 
     fn current_report(&self) -> Option<&InstanceMirrorStatus> {
-        self.mirror.filter(|mirror| !is_tombstone(mirror)).and_then(current_report)
+        self.mirror.filter(|mirror| !mirror.is_tombstone()).and_then(current_report)
     }
 }
 

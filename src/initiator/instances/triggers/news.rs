@@ -2,10 +2,7 @@
 
 use crate::{
     api::{InstanceMirrorStatus, Phase, Reason},
-    initiator::instances::{
-        gathering::News,
-        mirrors::{current_report, is_tombstone},
-    },
+    initiator::instances::{gathering::News, mirrors::current_report},
     model::Mirror,
 };
 
@@ -27,7 +24,7 @@ pub fn of(old: Option<&Mirror>, new: Option<&Mirror>, awaited: impl FnOnce() -> 
 pub fn is_awaited(mirror: &Mirror) -> bool {
     match current_report(mirror) {
         None => true,
-        Some(report) if is_tombstone(mirror) => report.reason != Some(Reason::Removed),
+        Some(report) if mirror.is_tombstone() => report.reason != Some(Reason::Removed),
         Some(report) => report.phase == Phase::Progressing,
     }
 }
