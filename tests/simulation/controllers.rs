@@ -23,7 +23,8 @@ use crate::{
 const RESTART_DELAY: Duration = Duration::from_millis(50);
 
 /// A history pays for every heartbeat and every renewed watch, so these are slower than the defaults.
-const TIMING: Timing = Timing { heartbeat_period: Duration::from_secs(15), member_timeout: Duration::from_secs(40) };
+pub const TIMING: Timing =
+    Timing { heartbeat_period: Duration::from_secs(15), member_timeout: Duration::from_secs(40) };
 
 pub async fn keep_running(world: SharedWorld, cluster: Cluster) -> Infallible {
     loop {

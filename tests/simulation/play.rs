@@ -183,6 +183,9 @@ impl Player {
         // Without its CRD, an initiator that restarts does nothing at all.
         if self.world.lock().servers.on_initiator(&cast::instance_definition()).is_none() {
             self.act(Action::ToggleDefinition);
+            // Members' timeouts start only when its next list succeeds.
+            self.wait(2 * controllers::TIMING.heartbeat_period).await?;
+            self.last_change = Instant::now();
             self.settle().await?;
         }
         self.reconnect().await?;
