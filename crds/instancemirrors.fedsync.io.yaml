@@ -183,7 +183,7 @@ spec:
                 type: array
               digest:
                 description: |-
-                  A hash of all that decides what the member does: every field but serial, revision, stranded, peers,
+                  A hash of all that decides what the member does: every field but serial, revision, stage, stranded, peers,
                   propagatedAt, pieceNames and inventory.
                 maxLength: 64
                 type: string
@@ -772,6 +772,11 @@ spec:
                 - name
                 - namespace
                 type: object
+              stage:
+                description: The stage that the cluster was in when it got that revision.
+                maxLength: 40
+                nullable: true
+                type: string
               stranded:
                 description: The instance is missing, though nobody was seen to delete it. What runs is kept.
                 type: boolean

@@ -44,7 +44,7 @@ pub struct InstanceMirrorSpec {
     pub capabilities: Vec<Capability>,
     /// The instance that this is a share of.
     pub source: Source,
-    /// A hash of all that decides what the member does: every field but serial, revision, stranded, peers,
+    /// A hash of all that decides what the member does: every field but serial, revision, stage, stranded, peers,
     /// propagatedAt, pieceNames and inventory.
     #[schemars(length(max = 64))]
     pub digest: String,
@@ -54,6 +54,10 @@ pub struct InstanceMirrorSpec {
     /// The instance's revision, for people.
     #[serde(default)]
     pub revision: i64,
+    /// The stage that the cluster was in when it got that revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 40))]
+    pub stage: Option<String>,
     /// Makes this a tombstone: the member deletes the objects, or orphans them, and confirms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<DeletionPolicy>,

@@ -19,7 +19,7 @@ pub const PROTOCOL_2: i32 = 2;
 
 /// The fields of a mirror's spec that decide nothing about what the member applies or removes.
 const OUTSIDE_THE_DIGEST: &[&str] =
-    &["digest", "serial", "revision", "stranded", "peers", "propagatedAt", "pieceNames", "inventory"];
+    &["digest", "serial", "revision", "stage", "stranded", "peers", "propagatedAt", "pieceNames", "inventory"];
 
 /// Something that a member can do, and a member of an earlier release cannot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

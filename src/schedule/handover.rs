@@ -95,11 +95,11 @@ impl<'a> Gainers<'a> {
 /// The replicas in the party's mirror, less those that it is itself still gaining.
 fn worth_keeping(inputs: &Inputs, slot: &Slot) -> Option<i32> {
     let given = inputs.previous.replicas(slot.cluster, slot.role())?;
-    match inputs.previous.group(slot.cluster, slot.role()).and_then(|group| group.grown_from) {
-        // A record that is behind the mirrors still tells of a gain that has ended.
-        Some(had) if !inputs.is_available(slot.cluster, slot.role()) => Some(given.min(had)),
-        _ => Some(given),
-    }
+    let group = inputs.previous.group(slot.cluster, slot.role());
+    let Some(had) = group.and_then(|group| group.grown_from) else { return Some(given) };
+    // A record that is behind the mirrors, or was lost, tells of a gain that has ended.
+    let last_served = inputs.previous.running(slot.cluster)?.last_available_replicas(slot.role());
+    Some(given.min(had.max(last_served)))
 }
 
 /// The replicas that the party had before the change that is under way.

@@ -86,10 +86,10 @@ impl<'a> Inputs<'a> {
         !self.fleet.is_fresh(cluster) || self.report(cluster, role).is_some_and(is_down)
     }
 
-    /// Whether the party has been given this count, and is available with it.
+    /// Whether the party has been given this count or a larger one, and is available with it.
     pub(super) fn serves(&self, cluster: &str, role: &str, replicas: Option<i32>) -> bool {
         self.is_available(cluster, role)
-            && self.previous.running(cluster).is_some_and(|running| running.has_count(role, replicas))
+            && self.previous.running(cluster).is_some_and(|running| running.has_at_least(role, replicas))
     }
 
     /// Whether a cluster shows that `revision` works. One with no replicas shows nothing.

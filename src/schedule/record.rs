@@ -88,6 +88,11 @@ impl ClusterRecord {
         self.hold()?.reason
     }
 
+    /// `None` if the instance has no stages.
+    pub fn stage(&self) -> Option<&str> {
+        self.parties.first()?.stage.as_deref()
+    }
+
     pub fn party(&self, role: &str) -> Option<&PartyRecord> {
         self.parties.iter().find(|party| party.role == role)
     }

@@ -27,6 +27,11 @@ impl<'a> Running<'a> {
         self.spec.map(|spec| spec.revision)
     }
 
+    /// The stage that its cluster was in when it got that revision.
+    pub(super) fn stage(&self) -> Option<&'a str> {
+        self.spec?.stage.as_deref()
+    }
+
     pub(super) fn current_report(&self) -> Option<&'a InstanceMirrorStatus> {
         self.report.filter(|report| self.spec.is_some_and(|spec| report.is_about(spec)))
     }
@@ -35,16 +40,22 @@ impl<'a> Running<'a> {
         self.current_report()?.parties.iter().find(|party| party.role == role)
     }
 
+    /// By the member's last report, whichever version that was about.
+    pub(super) fn last_available_replicas(&self, role: &str) -> i32 {
+        let mut parties = self.report.into_iter().flat_map(|report| &report.parties);
+        parties.find(|party| party.role == role).map_or(0, |party| party.available_replicas)
+    }
+
     /// `None` if the role has no workload, or the instance does not decide its count.
     pub(super) fn replicas(&self, role: &str) -> Option<i32> {
         count_of(self.workload(role)?)
     }
 
-    /// Whether giving the role this count would change nothing. A Pod at zero is left out of its mirror.
-    pub(super) fn has_count(&self, role: &str, wanted: Option<i32>) -> bool {
+    /// Whether giving the role this count would add no replica. A Pod at zero is left out of its mirror.
+    pub(super) fn has_at_least(&self, role: &str, wanted: Option<i32>) -> bool {
         let Some(wanted) = wanted else { return true };
         match self.workload(role) {
-            Some(workload) => count_of(workload).is_none_or(|count| count == wanted),
+            Some(workload) => count_of(workload).is_none_or(|count| count >= wanted),
             None => wanted == 0,
         }
     }

@@ -67,6 +67,11 @@ fn unsent(controller: Cluster, request: Sort) -> Step {
     Disturb(Fail(Fault { controller, request, after: 0, mishap }))
 }
 
+/// As [`unsent`], and neither do its other requests until the next `Wait` ends.
+fn unsent_for_a_while(controller: Cluster, request: Sort) -> Step {
+    Disturb(Fail(Fault { controller, request, after: 0, mishap: Mishap::RequestLost(Aftermath::Outage) }))
+}
+
 fn status() -> Vec<Script> {
     let edit = Act(Apply(Edit::Version));
     vec![
@@ -106,6 +111,19 @@ fn status() -> Vec<Script> {
                 Wait(CALM),
             ],
             &[RolloutHeldAMemberBack],
+        ),
+        script(
+            "a member's mirror misses a smaller count, and the next count is between the two",
+            ON_BOTH,
+            &[
+                Act(Apply(Edit::Scale)),
+                Wait(CALM),
+                unsent_for_a_while(Cluster::Initiator, Sort::MirrorWrite),
+                Act(Apply(Edit::Scale)),
+                PAUSE,
+                Act(Apply(Edit::Scale)),
+            ],
+            &[],
         ),
         script(
             "a change waits for a window, is scaled meanwhile, and is taken as that opens",
@@ -159,6 +177,29 @@ fn failovers() -> Vec<Script> {
             "a stand-in falls silent too, and the instance is deleted",
             DIVIDED,
             &[cut, long, Disturb(Cut(Bob, Symptom::Reset)), long, back, long, Act(Delete), Wait(CALM)],
+            &[FailedOver],
+        ),
+        script(
+            "a stand-in falls silent too, misses an edit, and the status is lost",
+            DIVIDED,
+            &[
+                cut,
+                PAUSE,
+                scale,
+                long,
+                Disturb(Cut(Bob, Symptom::Reset)),
+                PAUSE,
+                edit,
+                long,
+                Act(LoseStatus),
+                Wait(CALM),
+            ],
+            &[FailedOver],
+        ),
+        script(
+            "a stand-in's mirror misses a smaller count, and the next count is between the two",
+            DIVIDED,
+            &[scale, cut, long, unsent_for_a_while(Cluster::Initiator, Sort::MirrorWrite), scale, PAUSE, scale],
             &[FailedOver],
         ),
         // The restart makes carol heard at once. Bob's write is carried out, carol's is lost, and `returnAfter` passes.

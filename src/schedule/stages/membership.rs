@@ -4,7 +4,7 @@
 use super::tracked::{TrackedStage, UNKNOWN_REVISION, recovered_pass};
 use crate::{
     api::StageRecord,
-    schedule::{fleet::Member, inputs::Inputs, slot::Slot},
+    schedule::{fleet::Member, inputs::Inputs, running::Running, slot::Slot},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -27,16 +27,30 @@ pub fn assign(inputs: &Inputs, stages: &mut [TrackedStage], clusters: &[(&str, V
         is_through: stages.iter().all(|stage| stage.has_version(inputs)),
     };
     let memberships: Vec<_> = clusters.iter().map(|(cluster, parties)| layout.membership(cluster, parties)).collect();
-    for (position, stage) in stages.iter_mut().enumerate() {
+    for position in 0..stages.len() {
+        let (earlier, [stage, ..]) = stages.split_at_mut(position) else { break };
         if inputs.previous.stages().iter().all(|stored| stored.name != stage.name()) {
             let own = clusters.iter().zip(&memberships).filter(|(_, membership)| membership.stage == position);
-            let oldest = own.filter_map(|((cluster, _), _)| inputs.previous.running(cluster)?.revision()).min();
-            // A restored instance numbers its revisions anew, so the spec's may have a number that a mirror has already.
-            let oldest = oldest.map(|number| if number < inputs.revision.number { number } else { UNKNOWN_REVISION });
+            let oldest = oldest_revision(inputs, own.map(|((cluster, _), _)| *cluster), earlier);
             stage.record.passed = inputs.revision.last_ended.or(oldest).map(recovered_pass);
         }
     }
     memberships
+}
+
+/// The oldest revision that a stage's `clusters` run. `earlier` are the stages before it.
+fn oldest_revision<'c>(
+    inputs: &Inputs,
+    clusters: impl Iterator<Item = &'c str>,
+    earlier: &[TrackedStage],
+) -> Option<i64> {
+    let mirrors: Vec<_> = clusters.filter_map(|cluster| inputs.previous.running(cluster)).collect();
+    let oldest = mirrors.iter().filter_map(Running::revision).min()?;
+    // A cluster that was relabelled has brought its revision with it, past the gate.
+    let is_brought = |mirror: &Running| earlier.iter().any(|stage| mirror.stage() == Some(stage.name()));
+    let has_passed = mirrors.iter().any(|mirror| mirror.revision() == Some(oldest) && !is_brought(mirror));
+    // A restored instance numbers its revisions anew, so the spec's may have a number that a mirror has already.
+    Some(if has_passed && oldest < inputs.revision.number { oldest } else { UNKNOWN_REVISION })
 }
 
 fn identity(record: &StageRecord) -> (&str, &str) {

@@ -74,6 +74,15 @@ fn replicas_that_move_back_go_last_though_the_record_missed_the_end_of_their_mov
 }
 
 #[test]
+fn a_party_that_missed_a_smaller_count_does_not_wait_for_itself() {
+    let mut scene = Scene::new(MEMBERS, weighted(4, 1, 1));
+    let unwritten = scene.mirrors["a"].clone();
+    scene.edit(weighted(0, 1, 1)).run().mirrors.insert("a".into(), unwritten);
+    assert_eq!(scene.report().runs(), "a=2 b=0");
+    assert_eq!(scene.edit(weighted(2, 1, 1)).settle().runs(), "a=1 b=1");
+}
+
+#[test]
 fn a_role_that_moves_off_a_cluster_which_stays_runs_on_too() {
     let roles = |db| json!({"rollout": {}, "parties": [{"cluster": "a"}, {"cluster": db, "role": "db"}]});
     let mut scene = Scene::new(MEMBERS, roles("a"));

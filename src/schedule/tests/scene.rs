@@ -259,6 +259,7 @@ impl Scene {
                 Action::Deliver | Action::DeliverEarlier(_) => {
                     if !self.has_share(&cluster.name, cluster.revision.unwrap()) {
                         (new.revision, new.digest) = (cluster.revision.unwrap(), self.other_inputs(&cluster.name));
+                        new.stage = cluster.stage().map(str::to_owned);
                     }
                     new.roles = cluster.parties.iter().map(|party| party.role.clone()).collect();
                     new.objects = cluster.parties.iter().map(|party| workload(&party.role, party.replicas)).collect();

@@ -76,7 +76,7 @@ impl Scene {
     }
 
     pub fn stage_of(&self, cluster: &str) -> String {
-        self.last.record.get(cluster).unwrap().parties[0].stage.clone().unwrap()
+        self.last.record.get(cluster).unwrap().stage().unwrap().to_owned()
     }
 
     pub fn awaited(&self) -> Option<&str> {

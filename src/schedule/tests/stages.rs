@@ -100,6 +100,15 @@ fn a_lost_record_keeps_what_the_mirrors_show_and_asks_again_for_the_rest() {
 }
 
 #[test]
+fn a_lost_record_does_not_pass_the_revision_that_a_relabelled_canary_has_brought() {
+    let mut scene = Scene::new([("c1", "canary")], json!({"replicas": 1, "parties": [{"selector": {}}]}));
+    scene.edit(json!({"rollout": {"stages": three_stages()}})).settle();
+    scene.release().wait(60).relabel("c1", "prod").release().forget().revision.last_ended = None;
+    assert_eq!(scene.join("p1", "prod").wait(60).revisions(), "c1=2");
+    assert_eq!(scene.promote().settle().revisions(), "c1=3 p1=3");
+}
+
+#[test]
 fn a_pass_that_was_not_stored_is_made_again_from_the_same_promotion() {
     let mut scene = rings();
     let stored = scene.release().wait(60).stored.clone();

@@ -6,7 +6,7 @@ use crate::{
         Cluster,
         Member::{Bob, Carol},
     },
-    desired::{Gate, Label},
+    desired::{Edit, Gate, Label, Parties},
     history::{
         Action::*,
         Aftermath, DIVIDED,
@@ -80,6 +80,24 @@ pub fn all() -> Vec<Script> {
                     Act(LoseStatus),
                     PAUSE,
                     Act(ToggleLabel(Carol, Label::Eu)),
+                    PAUSE,
+                ],
+            ),
+            &[WaitedForAPromotion],
+        ),
+        script(
+            "the canary takes a version into prod, the status is lost, and an edit of the parties adds a member",
+            ON_EU,
+            &behind(
+                Gate::Manual,
+                &[
+                    edit,
+                    soak,
+                    Act(ToggleLabel(Bob, Label::Canary)),
+                    PAUSE,
+                    Act(LoseStatus),
+                    PAUSE,
+                    Act(Apply(Edit::Place(Parties::Both))),
                     PAUSE,
                 ],
             ),

@@ -88,6 +88,10 @@ fn deliver(
             Some(old) if !is_new_revision => old.revision,
             _ => cluster.revision.unwrap_or(inputs.revision.number),
         },
+        stage: match old {
+            Some(old) if !is_new_revision => old.stage.clone(),
+            _ => cluster.stage().map(str::to_owned),
+        },
         peers: match stored {
             Some(stored) if inputs.spec.share_status => stored.peers.clone(),
             _ => Vec::new(),
