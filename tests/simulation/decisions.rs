@@ -116,6 +116,12 @@ impl Decisions {
         })
     }
 
+    /// Whether a decision calls for the mirror's objects with fewer replicas.
+    pub fn calls_for_fewer(&self, mirror: Mirror, since: Time) -> bool {
+        let contents = mirror.contents();
+        self.earliest(since, |_, instance| !instance.is_deleted && instance.desired.is_exceeded_by(&contents)).is_some()
+    }
+
     /// The fewest replicas that any of these decisions gives a party as its own.
     pub fn least_share(&self, since: Time) -> Option<i64> {
         let instances = self.0[since..].iter().filter_map(|decision| decision.instance.as_ref());

@@ -184,6 +184,11 @@ impl Desired {
         if self.fails_over() { differ_only_in_scale(&self.contents(), contents) } else { self.contents() == *contents }
     }
 
+    /// Whether `contents` are its objects, with more replicas than a party's own.
+    pub fn is_exceeded_by(self, contents: &Contents) -> bool {
+        Release::of(contents) == self.release() && contents[&Part::Deployment].replicas > Some(self.replicas.into())
+    }
+
     /// What each party should run.
     pub fn contents(self) -> Contents {
         let parts = Part::ALL.into_iter().filter(|part| self.has(*part));

@@ -5,7 +5,7 @@ use fedsync::{api::labels, runtime::clock};
 
 use crate::{
     cast::{Member, Part},
-    desired::{Desired, Release},
+    desired::Desired,
     ledger::{self, Ledger, Owner},
     operator,
     servers::{self, Mirror, Operation, Servers, Subject, Write},
@@ -54,7 +54,14 @@ fn a_mirror_follows_a_decision(write: &Write, _: &Servers, ledger: &Ledger) -> R
     if mirror.is_tombstone() {
         bail!("{member:?}'s mirror became a tombstone without a decision");
     }
-    bail!("{member:?}'s mirror was given {:?} without a decision", mirror.contents());
+    // A party that waits to shrink until the other has grown still takes new objects.
+    let keeps_its_count = write.old.map(Mirror).and_then(Mirror::replicas) >= mirror.replicas();
+    ensure!(
+        keeps_its_count && ledger.decisions.calls_for_fewer(mirror, since),
+        "{member:?}'s mirror was given {:?} without a decision",
+        mirror.contents()
+    );
+    Ok(())
 }
 
 fn a_member_gets_only_what_its_stage_has_been_passed(write: &Write, _: &Servers, ledger: &Ledger) -> Result<()> {
@@ -298,8 +305,7 @@ fn spec_described(uid: &str, status: &serde_json::Value, ledger: &Ledger) -> Res
 fn is_handing_over(member: Member, desired: Desired, servers: &Servers, ledger: &Ledger) -> bool {
     let Some(available) = &ledger.outboxes[member].reported_available else { return false };
     !desired.allows(available)
-        && Release::of(available) == desired.release()
-        && available[&Part::Deployment].replicas > Some(desired.replicas.into())
+        && desired.is_exceeded_by(available)
         && Member::ALL.into_iter().all(|party| servers.outbox_mirror(party).is_some())
 }
 

@@ -86,13 +86,15 @@ pub fn all() -> Vec<Script> {
             &[WaitedForAPromotion],
         ),
         script(
-            "the canary takes a version into prod, the status is lost, and an edit of the parties adds a member",
-            ON_EU,
+            "a member leaves, the canary takes its version into prod, the status is lost, and the member is added again",
+            ON_BOTH,
             &behind(
                 Gate::Manual,
                 &[
                     edit,
                     soak,
+                    Act(Apply(Edit::Place(Parties::Bob))),
+                    PAUSE,
                     Act(ToggleLabel(Bob, Label::Canary)),
                     PAUSE,
                     Act(LoseStatus),
