@@ -51,6 +51,23 @@ fn deleting_the_namespace_cascades() {
     });
 }
 
+/// So many at once have their workloads stopped first, and their removals confirmed afterwards.
+#[test]
+fn instances_that_are_deleted_together_all_leave_nothing() {
+    let w = World::shared("together");
+    let names: Vec<_> = (0..12).map(|number| format!("app-{number}")).collect();
+    for name in &names {
+        w.alice.apply(&instance(name, json!({"replicas": 0})));
+    }
+    eventually("all are delivered", || w.bob.names("Deployment").len() == names.len());
+    assert!(w.alice.kubectl(&["delete", "idep", "--all", "--timeout=90s"]).status.success());
+    assert!(w.bob.names("Deployment").is_empty());
+    for mirrors in [w.alice.within("fedsync-to-bob"), w.bob.within("fedsync-from-alice")] {
+        let left = mirrors.names("InstanceMirror");
+        assert!(names.iter().all(|name| !left.contains(&w.mirror(name))), "{left:?}");
+    }
+}
+
 #[test]
 fn an_orphan_runs_on_unmanaged_and_its_instance_can_take_it_back() {
     let w = World::shared("orphan");
