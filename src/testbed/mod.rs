@@ -4,6 +4,7 @@
 //! plane on which the real `fedsync` binary is installed and running.
 
 mod audit;
+mod chart_server;
 mod cluster;
 mod controller;
 mod etcd;
@@ -20,6 +21,7 @@ pub mod soak;
 mod wait;
 
 pub use audit::{AuditLog, AuditMark, AuditedRequest, Verb};
+pub use chart_server::{ChartServer, chart_archive};
 pub use cluster::{Cluster, ClusterOptions, LinkOptions};
 pub use controller::{Controller, ControllerOptions, Metrics};
 pub use etcd::{EtcdSize, Snapshot};

@@ -17,13 +17,13 @@ use std::{
 use anyhow::{Result, ensure};
 use fedsync::{
     runtime::store::Key,
-    testbed::{EtcdSize, Plane, programs::Program},
+    testbed::{ChartServer, EtcdSize, Plane, programs::Program},
 };
 use serde_json::json;
 
 use super::{
-    chart_server::ChartServer,
     crowd::{Crowd, NAMESPACE, every_member},
+    large_chart,
 };
 use crate::{
     figures::{Figure, Figures},
@@ -36,7 +36,8 @@ pub async fn run(crowd: &Crowd, figures: &mut Figures) -> Result<()> {
     let (bytes, members) = (crowd.scale.count(5 << 20), crowd.members.len());
     let name = |what| format!("An add-on of {:.1} MiB on {members} members: {what}", bytes as f64 / MEBIBYTE);
     let plane = &crowd.alice.cluster.plane;
-    let chart = ChartServer::start(bytes).await?;
+    let archive = large_chart::archive(bytes)?;
+    let chart = ChartServer::start([(large_chart::FILE.to_owned(), archive.clone())].into()).await?;
     let mut options = crowd.alice.cluster.controller.options().with_program(&Program::Helm.locate().await?)?;
     options.args.push(format!("--chart-source={}", chart.origin()));
     crowd.restart_controller(options).await?;
@@ -44,19 +45,19 @@ pub async fn run(crowd: &Crowd, figures: &mut Figures) -> Result<()> {
     let before = compacted_size(plane).await?;
 
     let key = Key::new(NAMESPACE, "add-on");
-    let spec = json!({"chart": {"ref": chart.url()}, "parties": every_member()});
+    let spec = json!({"chart": {"ref": chart.url(large_chart::FILE)}, "parties": every_member()});
     let started = Instant::now();
     crowd.create(&object("InstanceDeployment", &key.name, &spec)).await?;
     let took = crowd.alice.instances.wait_for_all(slice::from_ref(&key), is_available).await? - started;
     let fetched = crowd.common.take_fetched_bytes();
-    ensure!(fetched >= members * chart.archive_bytes, "the members fetched only {fetched} bytes of pieces");
+    ensure!(fetched >= members * archive.len(), "the members fetched only {fetched} bytes of pieces");
     let detail = format!("the members fetched {:.0} MiB; {}", fetched as f64 / MEBIBYTE, crowd.take_strain());
     figures.add(Figure::new(name("until Available"), took.as_secs_f64(), "s").detail(detail));
 
     crowd.settled_writes().await?;
     let raw = plane.etcd_size().await?;
     let after = compacted_size(plane).await?;
-    let detail = format!("in use, after compaction; the archive has {:.2} MiB", chart.archive_bytes as f64 / MEBIBYTE);
+    let detail = format!("in use, after compaction; the archive has {:.2} MiB", archive.len() as f64 / MEBIBYTE);
     figures.add(
         Figure::new(name("growth of etcd"), growth(before.in_use, after.in_use), "MiB").at_most(10.0).detail(detail),
     );

@@ -5,10 +5,10 @@
 
 mod add_on;
 mod bare_writes;
-mod chart_server;
 mod crowd;
 mod events;
 mod instances;
+mod large_chart;
 mod partition;
 mod reports;
 mod rest;

@@ -1,16 +1,11 @@
-//! The soak's Helm chart, in two versions, and the loopback server that offers them.
+//! The soak's Helm chart, in two versions.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use bytes::Bytes;
-use flate2::{Compression, write::GzEncoder};
-use http::{Request, Response, StatusCode};
-use http_body_util::Full;
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
 
-use crate::testbed::listener::Listener;
+use crate::testbed::chart_server::{ChartServer, chart_archive};
 
 /// An annotation of the chart's Deployment.
 pub const CHART_VERSION: &str = "chart-version";
@@ -67,57 +62,23 @@ impl ChartVersion {
         }
     }
 
-    fn path(self) -> String {
-        format!("/app-{}.tgz", self.number())
+    pub fn file(self) -> String {
+        format!("app-{}.tgz", self.number())
     }
 
     fn archive(self) -> Result<Bytes> {
         let files = [
-            ("app/Chart.yaml", format!("apiVersion: v2\nname: app\nversion: {}\n", self.number())),
-            ("app/values.yaml", format!("configMaps: []\nownConfigMap: {}\n", self.own_config_map())),
-            ("app/templates/objects.yaml", OBJECTS.to_owned()),
+            ("values.yaml".to_owned(), format!("configMaps: []\nownConfigMap: {}\n", self.own_config_map())),
+            ("templates/objects.yaml".to_owned(), OBJECTS.to_owned()),
         ];
-        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-        for (path, text) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(text.len().try_into()?);
-            header.set_mode(0o644);
-            archive.append_data(&mut header, path, text.as_bytes())?;
-        }
-        Ok(archive.into_inner()?.finish()?.into())
+        chart_archive("app", self.number(), files.into())
     }
 }
 
-pub struct ChartServer(Listener);
-
-impl ChartServer {
-    pub async fn start() -> Result<Self> {
-        let mut archives = BTreeMap::new();
-        for version in ChartVersion::ALL {
-            archives.insert(version.path(), version.archive()?);
-        }
-        let archives = Arc::new(archives);
-        let serve = move |stream| {
-            let archives = archives.clone();
-            let answer = move |request: Request<_>| std::future::ready(answer(archives.get(request.uri().path())));
-            async move { Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer)).await?) }
-        };
-        Listener::start(serve).await.map(Self)
+pub async fn serve_both_versions() -> Result<ChartServer> {
+    let mut archives = BTreeMap::new();
+    for version in ChartVersion::ALL {
+        archives.insert(version.file(), version.archive()?);
     }
-
-    /// For `--chart-source`.
-    pub fn origin(&self) -> String {
-        format!("http://{}", self.0.address)
-    }
-
-    pub fn url(&self, version: ChartVersion) -> String {
-        self.origin() + &version.path()
-    }
-}
-
-fn answer(archive: Option<&Bytes>) -> http::Result<Response<Full<Bytes>>> {
-    match archive {
-        Some(archive) => Response::builder().body(Full::new(archive.clone())),
-        None => Response::builder().status(StatusCode::NOT_FOUND).body(Full::default()),
-    }
+    ChartServer::start(archives).await
 }

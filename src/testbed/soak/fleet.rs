@@ -13,7 +13,7 @@ use serde_json::{from_value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    chart::ChartServer,
+    chart,
     desired::{Desired, STEADY},
     journal::Journal,
     version::{CANARY, CANARY_LABEL, CLUSTERS, Version},
@@ -22,6 +22,7 @@ use crate::{
     api::{ConditionType, InstanceDeployment, MemberCluster},
     runtime::conditions,
     testbed::{
+        chart_server::ChartServer,
         cluster::{Cluster, ClusterOptions, LinkOptions},
         controller::ControllerOptions,
         programs::Program,
@@ -57,7 +58,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub async fn start(binary: &Path) -> Result<Self> {
-        let charts = ChartServer::start().await?;
+        let charts = chart::serve_both_versions().await?;
         let args = vec![format!("--chart-source={}", charts.origin())];
         let controller = ControllerOptions { args, ..ControllerOptions::default() };
         let options =

@@ -5,8 +5,11 @@ use std::{collections::BTreeSet, time::Duration};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::chart::{ChartServer, ChartVersion};
-use crate::api::{Approval, RenderOn};
+use super::chart::ChartVersion;
+use crate::{
+    api::{Approval, RenderOn},
+    testbed::chart_server::ChartServer,
+};
 
 /// All three are members, and the first is also the initiator.
 pub const CLUSTERS: [&str; 3] = ["alice", "bob", "carol"];
@@ -131,7 +134,7 @@ impl Version {
     pub fn spec(&self, instance: &str, charts: &ChartServer) -> Value {
         let mut spec = match self.style.chart {
             Some(render_on) => json!({"chart": {
-                "ref": charts.url(self.chart_version),
+                "ref": charts.url(&self.chart_version.file()),
                 "renderOn": render_on,
                 "values": {"image": self.image(), "replicas": self.replicas, "configMaps": self.config_maps},
             }}),
