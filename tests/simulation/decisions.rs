@@ -6,7 +6,7 @@
 
 use crate::{
     cast::{Member, Part, PerMember},
-    desired::{Desired, Labels, Removal},
+    desired::{Desired, Labels, Release, Removal},
     servers::Mirror,
 };
 
@@ -120,6 +120,13 @@ impl Decisions {
     pub fn calls_for_fewer(&self, mirror: Mirror, since: Time) -> bool {
         let contents = mirror.contents();
         self.earliest(since, |_, instance| !instance.is_deleted && instance.desired.is_exceeded_by(&contents)).is_some()
+    }
+
+    /// Whether the present instance asked for `release` before it first asked for `other`.
+    pub fn asked_earlier_for(&self, release: Release, other: Release) -> bool {
+        let Some(present) = &self.latest().instance else { return false };
+        let specs = self.0.iter().filter_map(|decision| decision.instance.as_ref()).filter(|it| it.uid == present.uid);
+        specs.map(|it| it.desired.release()).find(|asked| [release, other].contains(asked)) == Some(release)
     }
 
     /// The fewest replicas that any of these decisions gives a party as its own.

@@ -75,12 +75,15 @@ pub fn record(orders: &mut PerMember<Order>, write: &Write, servers: &Servers) {
     }
 }
 
-/// A version that the member has had before may be a rollback, which does not wait.
+/// A version that the member has had before, or that was asked for before the one it has, may be a rollback. That does
+/// not wait.
 pub fn a_change_waits_until_the_operator_is_well(write: &Write, servers: &Servers, ledger: &Ledger) -> Result<()> {
     let Some((member, release)) = write.new_release() else { return Ok(()) };
     let order = &ledger.orders[member];
-    let was_running = write.old.is_some_and(|old| !Mirror(old).is_tombstone());
-    if !ledger.depends || (was_running && release.version <= order.newest_version) {
+    let may_be_rollback = write.old.map(Mirror).and_then(Mirror::release).is_some_and(|running| {
+        release.version <= order.newest_version || ledger.decisions.asked_earlier_for(release, running)
+    });
+    if !ledger.depends || may_be_rollback {
         return Ok(());
     }
     let is_well_now = servers.on_initiator(&member.operator_mirror()).is_some_and(|mirror| is_well(Mirror(mirror)));

@@ -183,9 +183,6 @@ impl Player {
         // Without its CRD, an initiator that restarts does nothing at all.
         if self.world.lock().servers.on_initiator(&cast::instance_definition()).is_none() {
             self.act(Action::ToggleDefinition);
-            // Members' timeouts start only when its next list succeeds.
-            self.wait(2 * controllers::TIMING.heartbeat_period).await?;
-            self.last_change = Instant::now();
             self.settle().await?;
         }
         self.reconnect().await?;
@@ -201,6 +198,11 @@ impl Player {
 
     async fn reconnect(&mut self) -> Result<()> {
         let cut = self.world.lock().faults.cut_members();
+        if !cut.is_empty() {
+            // An initiator that has restarted begins to listen when its lists succeed, which may be a retry away.
+            self.wait(2 * controllers::TIMING.heartbeat_period).await?;
+            self.settle().await?;
+        }
         for member in &cut {
             let world = self.world.lock();
             at_rest::silence_is_noticed(*member, &world.servers, &world.ledger)?;

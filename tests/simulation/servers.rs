@@ -170,11 +170,9 @@ impl<'a> Write<'a> {
 
     /// The initiator gives a member other objects than its mirror had, and not only another count.
     pub fn new_release(&self) -> Option<(Member, Release)> {
-        let release_of =
-            |mirror: Mirror| if mirror.is_tombstone() { None } else { Some(Release::of(&mirror.contents())) };
         let (member, mirror) = self.new_mirror_version()?;
-        let release = release_of(mirror)?;
-        if self.old.map(Mirror).and_then(release_of) == Some(release) { None } else { Some((member, release)) }
+        let release = mirror.release()?;
+        if self.old.map(Mirror).and_then(Mirror::release) == Some(release) { None } else { Some((member, release)) }
     }
 
     /// A member writes the status of its outbox mirror.
@@ -242,6 +240,11 @@ impl<'a> Mirror<'a> {
             contents.insert(part, part.content(&manifest));
         }
         contents
+    }
+
+    /// `None` for a tombstone.
+    pub fn release(self) -> Option<Release> {
+        if self.is_tombstone() { None } else { Some(Release::of(&self.contents())) }
     }
 
     /// `None` for a tombstone.
