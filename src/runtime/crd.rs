@@ -63,6 +63,7 @@ struct Found {
     /// The server was asked after every change up to this version of the kind.
     after_version: u64,
     asked_at: Instant,
+    crd: Meta,
 }
 
 impl Crd {
@@ -85,12 +86,42 @@ impl Crd {
             && version <= last.after_version
             && last.asked_at.elapsed() < MAX_AGE
         {
-            return Ok(false);
+            return Ok(was_installed_again(&last.crd, deleted));
         }
-        let question = Found { after_version: store.position(), asked_at: Instant::now() };
+        let (after_version, asked_at) = (store.position(), Instant::now());
         let crd = rest.get_meta(&Path::all::<CustomResourceDefinition>().join(self.name)).await?;
-        let is_deleting = crd.is_none_or(|crd| crd.is_deleting());
-        *last_found = if is_deleting { None } else { Some(question) };
-        Ok(is_deleting)
+        *last_found = crd.filter(|crd| !crd.is_deleting()).map(|crd| Found { after_version, asked_at, crd });
+        Ok(last_found.as_ref().is_none_or(|found| was_installed_again(&found.crd, deleted)))
+    }
+}
+
+/// Whether `deleted` went with an earlier CRD of this name, and is only left in a cache that is behind.
+fn was_installed_again(crd: &Meta, deleted: &Meta) -> bool {
+    // Times are in whole seconds, and the API servers' clocks may differ, so neither comparison is enough alone.
+    crd.creation_timestamp > deleted.creation_timestamp && crd.creation_timestamp >= deleted.deletion_timestamp
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn only_a_crd_that_is_newer_than_the_object_and_its_deletion_is_another() {
+        let at = |second| Some(Time(Timestamp::from_second(second).unwrap()));
+        let cases = [
+            // The CRD's creation, the object's, its deletion, and whether the CRD is another.
+            (0, 10, 20, false),
+            (10, 10, 10, false),
+            (11, 10, 20, false),
+            (20, 10, 20, true),
+            (30, 10, 20, true),
+        ];
+        for (installed, created, deleted, expected) in cases {
+            let crd = Meta { creation_timestamp: at(installed), ..Meta::default() };
+            let object = Meta { creation_timestamp: at(created), deletion_timestamp: at(deleted), ..Meta::default() };
+            assert_eq!(was_installed_again(&crd, &object), expected, "{installed} {created} {deleted}");
+        }
     }
 }

@@ -269,6 +269,29 @@ fn mirrors() -> Vec<Script> {
             &[Act(ToggleDefinition), Wait(CALM)],
             &[InstanceWentWithItsDefinition],
         ),
+        // The pauses let Kubernetes delete the instance, and then its CRD once it is gone.
+        script(
+            "the CRD is installed again before the initiator hears that the instance went with it",
+            ON_BOB,
+            &[
+                Disturb(Lag(Watched::Instances)),
+                Act(ToggleDefinition),
+                PAUSE,
+                Disturb(Fail(Fault {
+                    controller: Cluster::Initiator,
+                    request: Sort::Any,
+                    after: 0,
+                    mishap: Mishap::Delayed,
+                })),
+                Disturb(DeliverOne(Watched::Instances)),
+                PAUSE,
+                Act(LoseInstance),
+                PAUSE,
+                Act(ToggleDefinition),
+                Wait(CALM),
+            ],
+            &[MirrorStranded],
+        ),
         script(
             "the instance and its CRD go, and the watch ends before it has shown that",
             ON_BOB,
