@@ -304,9 +304,11 @@ fn spec_described(uid: &str, status: &serde_json::Value, ledger: &Ledger) -> Res
 /// A party that is to shrink keeps its count until the other has grown, and is available meanwhile.
 fn is_handing_over(member: Member, desired: Desired, servers: &Servers, ledger: &Ledger) -> bool {
     let Some(available) = &ledger.outboxes[member].reported_available else { return false };
-    !desired.allows(available)
-        && desired.is_exceeded_by(available)
-        && Member::ALL.into_iter().all(|party| servers.outbox_mirror(party).is_some())
+    // The other may wait at a gate for its first mirror.
+    let is_party = |party: Member| {
+        servers.outbox_mirror(party).is_some() || desired.places(party, servers.labels(party).as_ref()) == Some(true)
+    };
+    !desired.allows(available) && desired.is_exceeded_by(available) && Member::ALL.into_iter().all(is_party)
 }
 
 fn has_reported(member: Member, desired: Desired, ledger: &Ledger) -> bool {
