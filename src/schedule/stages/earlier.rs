@@ -8,6 +8,7 @@ use crate::{
     api::{InstanceDeploymentSpec, Propagated, StagePass},
     schedule::{
         inputs::Inputs,
+        running::Running,
         slot::Slot,
         version::{entry_inputs, settings_of},
     },
@@ -24,16 +25,25 @@ impl InStage<'_> {
     /// For a cluster that joins or returns behind a closed gate.
     pub fn revision_to_catch_up(&self, inputs: &Inputs, cluster: &str, parties: &[Slot]) -> Option<i64> {
         let pass = self.own.record.passed.as_ref()?;
-        if let Some(running) = inputs.previous.running(cluster) {
-            // A version that an edit overtook half way through the stage spreads no further: the edit may be its fix.
-            // A rollout can end with a stage incomplete, if all of that stage's clusters are silent.
-            let is_behind = (pass.completed || inputs.revision.last_ended == Some(pass.revision))
-                && running.revision().is_some_and(|has| has != pass.revision && has != inputs.revision.number);
-            if !is_behind && !parties.iter().any(|party| inputs.lacks_its_pod(party)) {
-                return None;
-            }
+        if let Some(running) = inputs.previous.running(cluster)
+            && !self.is_behind(inputs, &running, pass)
+            && !parties.iter().any(|party| inputs.lacks_its_pod(party))
+        {
+            return None;
         }
         if is_reproducible(inputs, pass, cluster, parties) { Some(pass.revision) } else { None }
+    }
+
+    fn is_behind(&self, inputs: &Inputs, running: &Running, pass: &StagePass) -> bool {
+        let Some(has) = running.revision() else { return false };
+        // What a cluster got before it came into this stage is not taken back.
+        if has > pass.revision && running.stage() != Some(self.own.name()) {
+            return false;
+        }
+        // A version that an edit overtook half way through the stage spreads no further: the edit may be its fix.
+        // A rollout can end with a stage incomplete, if all of that stage's clusters are silent.
+        let may_spread = pass.completed || inputs.revision.last_ended == Some(pass.revision);
+        may_spread && has != pass.revision && has != inputs.revision.number
     }
 
     /// For a stand-in behind a closed gate: the newest revision that was passed and has been available.

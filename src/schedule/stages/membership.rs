@@ -28,27 +28,36 @@ pub fn assign(inputs: &Inputs, stages: &mut [TrackedStage], clusters: &[(&str, V
     };
     let memberships: Vec<_> = clusters.iter().map(|(cluster, parties)| layout.membership(cluster, parties)).collect();
     for position in 0..stages.len() {
-        let (earlier, [stage, ..]) = stages.split_at_mut(position) else { break };
+        let (earlier, [stage, later @ ..]) = stages.split_at_mut(position) else { break };
         if inputs.previous.stages().iter().all(|stored| stored.name != stage.name()) {
             let own = clusters.iter().zip(&memberships).filter(|(_, membership)| membership.stage == position);
-            let oldest = oldest_revision(inputs, own.map(|((cluster, _), _)| *cluster), earlier);
+            let mut past_the_gate: Vec<_> = later.iter().map(TrackedStage::name).collect();
+            past_the_gate.extend(former_name(inputs, stage, earlier));
+            past_the_gate.push(stage.name());
+            let oldest = oldest_revision(inputs, own.map(|((cluster, _), _)| *cluster), &past_the_gate);
             stage.record.passed = inputs.revision.last_ended.or(oldest).map(recovered_pass);
         }
     }
     memberships
 }
 
-/// The oldest revision that a stage's `clusters` run. `earlier` are the stages before it.
+/// The name that a stage had in the last decision, if it was only renamed. `earlier` are the stages before it.
+fn former_name<'a>(inputs: &Inputs<'a>, stage: &TrackedStage, earlier: &[TrackedStage]) -> Option<&'a str> {
+    let former = inputs.previous.stages().iter().find(|stored| stored.selector == stage.record.selector)?;
+    if earlier.iter().any(|other| other.name() == former.name) { None } else { Some(&former.name) }
+}
+
+/// The oldest revision that a stage's `clusters` run. It counts only if one of them got it before there were stages, or
+/// in a stage that is named in `past_the_gate`: a cluster that was relabelled has brought its revision with it.
 fn oldest_revision<'c>(
     inputs: &Inputs,
     clusters: impl Iterator<Item = &'c str>,
-    earlier: &[TrackedStage],
+    past_the_gate: &[&str],
 ) -> Option<i64> {
     let mirrors: Vec<_> = clusters.filter_map(|cluster| inputs.previous.running(cluster)).collect();
     let oldest = mirrors.iter().filter_map(Running::revision).min()?;
-    // A cluster that was relabelled has brought its revision with it, past the gate.
-    let is_brought = |mirror: &Running| earlier.iter().any(|stage| mirror.stage() == Some(stage.name()));
-    let has_passed = mirrors.iter().any(|mirror| mirror.revision() == Some(oldest) && !is_brought(mirror));
+    let mut with_oldest = mirrors.iter().filter(|mirror| mirror.revision() == Some(oldest));
+    let has_passed = with_oldest.any(|mirror| mirror.stage().is_none_or(|name| past_the_gate.contains(&name)));
     // A restored instance numbers its revisions anew, so the spec's may have a number that a mirror has already.
     Some(if has_passed && oldest < inputs.revision.number { oldest } else { UNKNOWN_REVISION })
 }

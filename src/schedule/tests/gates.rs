@@ -60,6 +60,18 @@ fn relabelling_skips_no_gate() {
 }
 
 #[test]
+fn a_cluster_that_comes_behind_a_gate_with_a_newer_revision_keeps_it() {
+    let mut scene = at_the_gate();
+    scene.relabel("c1", "prod").settle();
+    assert_eq!(scene.release().wait(60).revisions(), "c1=2 c2=3 p1=1 p2=1 r1=1");
+
+    let mut scene = Scene::new([("p1", "prod"), ("p2", "prod")], json!({"parties": [{"selector": {}}]}));
+    assert_eq!(scene.edit(json!({"rollout": {"maxConcurrent": 1}})).settle().release().run().revisions(), "p1=2 p2=1");
+    scene.edit(json!({"rollout": {"stages": three_stages()}}));
+    assert_eq!(scene.release().wait(60).revisions(), "p1=2 p2=1");
+}
+
+#[test]
 fn a_stage_that_is_emptied_after_its_pass_has_not_tried_the_version() {
     let mut scene = rings_with(json!({}), json!([{"name": "canary", "selector": in_region("canary"), "soak": "1h"}]));
     scene.silence("c1").silence("c2").release().settle();

@@ -99,13 +99,46 @@ fn a_lost_record_keeps_what_the_mirrors_show_and_asks_again_for_the_rest() {
     assert_eq!(scene.forget().settle().states(), "canary=Complete prod=Complete rest=Complete");
 }
 
-#[test]
-fn a_lost_record_does_not_pass_the_revision_that_a_relabelled_canary_has_brought() {
+/// One cluster, which runs revision 2 since it was a canary, and is now labelled for `prod`. No rollout has ended.
+fn a_relabelled_canary() -> Scene {
     let mut scene = Scene::new([("c1", "canary")], json!({"replicas": 1, "parties": [{"selector": {}}]}));
     scene.edit(json!({"rollout": {"stages": three_stages()}})).settle();
-    scene.release().wait(60).relabel("c1", "prod").release().forget().revision.last_ended = None;
-    assert_eq!(scene.join("p1", "prod").wait(60).revisions(), "c1=2");
-    assert_eq!(scene.promote().settle().revisions(), "c1=3 p1=3");
+    scene.release().wait(60).relabel("c1", "prod").revision.last_ended = None;
+    scene
+}
+
+fn renamed(canary: &str, prod: &str) -> Value {
+    let mut stages = three_stages();
+    stages[0]["name"] = canary.into();
+    stages[1]["name"] = prod.into();
+    json!({"rollout": {"stages": stages}})
+}
+
+#[test]
+fn a_lost_record_does_not_pass_the_revision_that_a_relabelled_canary_has_brought() {
+    for canary in ["canary", "first"] {
+        let mut scene = a_relabelled_canary();
+        scene.edit(renamed(canary, "prod")).release().forget();
+        assert_eq!(scene.join("p1", "prod").wait(60).revisions(), "c1=2", "{canary}");
+        assert_eq!(scene.promote().settle().revisions(), "c1=3 p1=3");
+    }
+}
+
+#[test]
+fn renaming_the_stages_does_not_pass_the_revision_that_a_relabelled_canary_has_brought() {
+    for canary in ["canary", "first"] {
+        let mut scene = a_relabelled_canary();
+        scene.edit(renamed(canary, "live")).release();
+        assert_eq!(scene.join("p1", "prod").wait(60).revisions(), "c1=2", "{canary}");
+    }
+}
+
+#[test]
+fn a_renamed_stage_keeps_what_its_clusters_got_in_it() {
+    let mut scene = rings();
+    scene.release().wait(60).promote().settle().revision.last_ended = None;
+    scene.edit(renamed("first", "live")).release();
+    assert_eq!(scene.join("p3", "prod").wait(60).revisions(), "c1=3 c2=3 p1=2 p2=2 p3=2 r1=2");
 }
 
 #[test]
