@@ -58,11 +58,12 @@ fn restarted(args: &Args, spec: &InstanceDeploymentSpec, rows: &[PartyRow]) -> a
     Ok(restarted)
 }
 
-/// A chart and a List are not looked into: they get the benefit of the doubt.
+/// A chart, a List and an instance for a region are not looked into: they get the benefit of the doubt.
 fn may_have_pods_to_replace(workload: &Workload) -> bool {
     let can_restart = |manifest: &Json| {
-        let kind = ObjectId::of(&manifest.value()).kind;
-        matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") || kind.ends_with("List")
+        let id = ObjectId::of(&manifest.value());
+        let is_workload = matches!(id.kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet");
+        is_workload || id.is_instance() || id.kind.ends_with("List")
     };
     workload.template.is_some() || workload.chart.is_some() || workload.manifests.iter().any(can_restart)
 }

@@ -53,6 +53,12 @@ fn a_region_passes_an_instance_on_and_the_top_sees_its_leaves() {
     second.release(Hold::Starting);
     w.alice.await_phase(NAME, "Available");
 
+    let pods = [&first, &second].map(|leaf| (leaf, leaf.names("Pod")));
+    w.alice.says("restart checkout --wait");
+    for (leaf, before) in pods {
+        eventually("the leaf has a new pod", || leaf.names("Pod").iter().any(|pod| !before.contains(pod)));
+    }
+
     // An edit in the region is drift, and the region's own finalizer and status are not.
     bob.edit(NAME, json!({"replicas": 3}));
     eventually("the edit is undone", || assert_eq!(bob.json("InstanceDeployment", NAME)["spec"]["replicas"], 1));
