@@ -27,20 +27,34 @@ pub enum RevisionWrite {
     Renumber,
 }
 
+/// The number that a generation of the spec was given. Stages and mirrors name that spec by it, so no other spec gets it,
+/// even if its revision was never stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Given {
+    pub number: i64,
+    pub generation: Option<i64>,
+}
+
+impl Given {
+    pub fn shown_in(status: &InstanceDeploymentStatus) -> Self {
+        Self { number: status.revision.unwrap_or_default(), generation: status.observed_generation }
+    }
+}
+
 /// `name` is that of the spec's snapshot, `generation` the spec's, and `stored` are the instance's revisions. Those
 /// that have or had a number in `needed` stay past the limit.
 pub fn plan(
     spec: &InstanceDeploymentSpec,
     generation: i64,
-    status: &InstanceDeploymentStatus,
+    last: Given,
     name: &str,
     stored: &[Revision],
     needed: &BTreeSet<i64>,
 ) -> Plan {
     let newest = stored.iter().map(|revision| revision.number).max().unwrap_or_default();
-    let next = next_number(newest, generation, status);
+    let next = next_number(newest, generation, last);
     let (number, write) = match stored.iter().find(|revision| revision.name == name) {
-        Some(own) if own.number == newest => (newest, None),
+        Some(own) if own.number == newest.max(last.number) => (newest, None),
         Some(_) => (next, Some(RevisionWrite::Renumber)),
         // Such a spec is refused, and a Secret's data must not be copied into a revision.
         None if render::holds_secret_data(spec) => (next, None),
@@ -49,13 +63,11 @@ pub fn plan(
     Plan { number, write, expired: expired(spec, needed, name, stored) }
 }
 
-/// A number that the status has shown is never given to another spec, even if its revision is not stored.
-fn next_number(newest_stored: i64, generation: i64, status: &InstanceDeploymentStatus) -> i64 {
-    let shown = status.revision.unwrap_or_default();
-    if status.observed_generation == Some(generation) && shown > newest_stored {
-        return shown;
+fn next_number(newest_stored: i64, generation: i64, last: Given) -> i64 {
+    if last.generation == Some(generation) && last.number > newest_stored {
+        return last.number;
     }
-    newest_stored.max(shown).saturating_add(1)
+    newest_stored.max(last.number).saturating_add(1)
 }
 
 fn expired(spec: &InstanceDeploymentSpec, needed: &BTreeSet<i64>, current: &str, stored: &[Revision]) -> Vec<String> {
@@ -112,7 +124,7 @@ mod tests {
         listed.workload.manifests = vec![json!({"apiVersion": "v1", "kind": "List", "items": [secret]}).into()];
         let patch = json!({"target": {"kind": "Secret"}, "patch": [{"op": "add", "path": "/data/a", "value": "Yg=="}]});
         for spec in [listed, spec(json!([{"cluster": "bob", "patches": [patch]}]))] {
-            assert_eq!(plan(&spec, 0, &Default::default(), "new", &[], &BTreeSet::new()).write, None);
+            assert_eq!(plan(&spec, 0, Given::default(), "new", &[], &BTreeSet::new()).write, None);
         }
     }
 
@@ -126,13 +138,20 @@ mod tests {
     }
 
     #[test]
+    fn a_number_whose_revision_was_not_stored_stays_with_its_generation() {
+        let stored = [Revision { name: "r2".into(), number: 2, ..Revision::default() }];
+        let last = Given { number: 3, generation: Some(7) };
+        let number = |generation, name| plan(&spec(json!([])), generation, last, name, &stored, &[].into()).number;
+        assert_eq!([number(7, "r3"), number(8, "r4"), number(8, "r2")], [3, 4, 4]);
+    }
+
+    #[test]
     fn numbers_grow_and_the_oldest_expire_but_for_those_needed() {
         let stored: Vec<_> =
             (1..=4).map(|number| Revision { name: format!("r{number}"), number, ..Revision::default() }).collect();
         let mut spec = spec(json!([]));
         spec.revision_history_limit = Some(1);
-        let status = InstanceDeploymentStatus { revision: Some(4), ..Default::default() };
-        let plan = |name| plan(&spec, 0, &status, name, &stored, &[1].into());
+        let plan = |name| plan(&spec, 0, Given { number: 4, generation: None }, name, &stored, &[1].into());
         assert_eq!(plan("r4"), Plan { number: 4, write: None, expired: vec!["r2".into()] });
         assert_eq!(plan("r2"), Plan { number: 5, write: Some(RevisionWrite::Renumber), expired: vec!["r3".into()] });
         assert_eq!(

@@ -10,7 +10,7 @@ use k8s_openapi::{api::apps::v1::ControllerRevision, apimachinery::pkg::apis::me
 use serde::{Deserialize, Serialize};
 
 use super::{
-    numbering::{self, Plan, RevisionWrite},
+    numbering::{self, Given, Plan, RevisionWrite},
     revision::{self, Revision},
     snapshot::Snapshot,
     stored::StoredSnapshot,
@@ -45,7 +45,8 @@ pub struct History {
 pub struct HistoryState {
     /// Naming a revision hashes the whole spec, so it is done once for each generation.
     named: Option<RevisionName>,
-    /// A revision is delivered first and recorded later, so that members do not wait for the write.
+    /// A revision is delivered first and recorded later, so that members do not wait for the write. It stays here if that
+    /// write fails.
     unrecorded: Option<Box<Unrecorded>>,
     /// The earlier revisions that each run needs, by their names.
     earlier: BTreeMap<String, Snapshot>,
@@ -66,6 +67,12 @@ impl HistoryState {
     /// Nothing is recorded for an instance that is deleted, or that another of its name has replaced.
     pub fn forget_unless_for(&mut self, instance: &Meta) {
         self.unrecorded.take_if(|earlier| earlier.instance.meta.uid != instance.uid || instance.is_deleting());
+    }
+
+    fn last_given(&self, status: &InstanceDeploymentStatus) -> Given {
+        let shown = Given::shown_in(status);
+        let Some(unrecorded) = &self.unrecorded else { return shown };
+        shown.max(Given { number: unrecorded.plan.number, generation: Some(unrecorded.instance.meta.generation) })
     }
 
     fn revision_name(&mut self, instance: &Meta, spec: &InstanceDeploymentSpec) -> &str {
@@ -107,7 +114,7 @@ impl History {
         let mut deliverable = numbering::deliverable(spec, status.last_available_revision, stages);
         let fallback = if numbering::rolls_back(spec) { status.last_available_revision } else { None };
         let needed = deliverable.iter().copied().chain(fallback).collect();
-        let plan = numbering::plan(spec, meta.generation, status, &name, &stored, &needed);
+        let plan = numbering::plan(spec, meta.generation, state.last_given(status), &name, &stored, &needed);
         let number = plan.number;
         let present_numbers = numbering::present_numbers(&name, number, &stored);
         let has_writes = plan.write.is_some() || !plan.expired.is_empty();
@@ -188,12 +195,13 @@ impl History {
 
     /// Makes the writes that [`Self::target`] has left.
     pub async fn record(&self, state: &mut HistoryState, requeuer: &mut Requeuer<'_, Key>) {
-        if let Some(unrecorded) = state.unrecorded.take()
-            && let Ok(spec) = &unrecorded.instance.spec
-        {
-            requeuer
-                .retry_if_failed("the history", self.write(&unrecorded.instance.meta, spec, &unrecorded.plan).await);
+        let Some(Unrecorded { instance, plan }) = state.unrecorded.as_deref() else { return };
+        let Ok(spec) = &instance.spec else { return };
+        let written = self.write(&instance.meta, spec, plan).await;
+        if written.is_ok() {
+            state.unrecorded = None;
         }
+        requeuer.retry_if_failed("the history", written);
     }
 
     fn stored_for(&self, instance: &Meta) -> Vec<Revision> {
