@@ -123,7 +123,7 @@ pub fn all() -> Vec<Script> {
                     PAUSE,
                 ],
             ),
-            &[InitiatorInDoubt, WaitedForAPromotion],
+            &[MemberUnreachable, RolloutHeldAMemberBack],
         ),
         script(
             "a member behind a closed gate stands in for the canary",
