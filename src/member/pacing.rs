@@ -155,19 +155,20 @@ pub enum RepairTurn {
 impl RepairPace {
     const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-    pub fn decide(&mut self, now: Instant) -> RepairTurn {
+    pub fn decide(&self, now: Instant) -> RepairTurn {
+        let at = self.0.as_ref().map_or(now, |fight| fight.next_repair.max(now));
+        if at > now + Self::LONGEST_SLEEP { RepairTurn::After(at - now) } else { RepairTurn::At(at) }
+    }
+
+    /// Only a repair that was made counts. One that fails, or that a round never gets to, is no sign of a fight.
+    pub fn note_repaired(&mut self, now: Instant) {
         let has_calmed_down = self.0.as_ref().is_some_and(|fight| now > fight.next_repair + retry::CAP);
         if has_calmed_down {
             self.0 = None;
         }
         let fight =
             self.0.get_or_insert_with(|| Box::new(Fight { next_repair: now, delays: Retry::up_to(retry::CAP) }));
-        let at = fight.next_repair.max(now);
-        if at > now + Self::LONGEST_SLEEP {
-            return RepairTurn::After(at - now);
-        }
-        fight.next_repair = at + fight.delays.next(Duration::ZERO);
-        RepairTurn::At(at)
+        fight.next_repair = now + fight.delays.next(Duration::ZERO);
     }
 }
 

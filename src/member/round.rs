@@ -106,6 +106,9 @@ impl Rounds<'_> {
                 false
             }
         };
+        if memory.take_has_undone_an_edit() {
+            repair_pace.note_repaired(Instant::now());
+        }
         Round { observation, plan, needs_another }
     }
 
@@ -222,7 +225,7 @@ fn other_namespaces<'a>(ids: impl Iterator<Item = &'a ObjectId>, observation: &O
 }
 
 /// Waits until `steps` may be taken. It fails if they undo an edit, and it is too soon for that.
-async fn wait_for_turn(steps: &[Step], pace: &mut RepairPace, requeuer: &mut Requeuer<'_>) -> Result<(), Problem> {
+async fn wait_for_turn(steps: &[Step], pace: &RepairPace, requeuer: &mut Requeuer<'_>) -> Result<(), Problem> {
     if steps.iter().filter_map(Step::as_apply).any(|apply| apply.cause.undoes_an_edit()) {
         match pace.decide(Instant::now()) {
             RepairTurn::At(time) => tokio::time::sleep_until(time).await,

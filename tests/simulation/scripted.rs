@@ -374,6 +374,25 @@ fn foreign_objects() -> Vec<Script> {
             &[lag, replace(Disguise::None), Act(Apply(Edit::Orphan)), Act(Delete), Wait(CALM)],
             &[PreconditionRefusedAWrite],
         ),
+        script(
+            "an edit waits for its repair behind an object that is in conflict",
+            ON_BOB,
+            &[
+                Act(Apply(Edit::Claim)),
+                Wait(5),
+                Act(Remove(Bob, Part::Deployment)),
+                Wait(8),
+                unanswered(Cluster::Member(Bob), Sort::Any, Aftermath::Crash),
+                Act(Revert),
+                Wait(14),
+                replace(Disguise::None),
+                PAUSE,
+                Act(Tamper(Bob, Part::Claim)),
+                Act(Revert),
+                Wait(MEMBER_TIMEOUT),
+            ],
+            &[ConflictWithAForeignObject],
+        ),
         script("someone edits an object", ON_BOB, &[Act(Tamper(Bob, Part::Deployment)), Wait(CALM)], &[DriftRepaired]),
     ]
 }

@@ -59,12 +59,14 @@ fn repairs_slow_down_during_a_fight_and_are_prompt_again_after_it() {
     let first_refusal = (0..10).find_map(|_| match pace.decide(now) {
         RepairTurn::At(at) => {
             now = at;
+            pace.note_repaired(now);
             None
         }
         RepairTurn::After(delay) => Some(delay),
     });
     now += first_refusal.unwrap() + retry::CAP + SECOND;
     assert_eq!(pace.decide(now), RepairTurn::At(now));
+    pace.note_repaired(now);
     assert!(matches!(pace.decide(now), RepairTurn::At(at) if at > now && at < now + SECOND / 4));
 }
 

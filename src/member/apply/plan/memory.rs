@@ -43,6 +43,8 @@ pub struct Memory {
     unrecorded_tombstone: Option<Box<InstanceMirrorSpec>>,
     /// We deleted the record since its inventory was empty, and have written nothing since.
     has_removed_all: bool,
+    /// An apply of the present round has undone someone's edit.
+    has_undone_an_edit: bool,
     /// The digest of the last version whose objects were all seen in place. It only tells a repair from a first
     /// create in the log.
     complete_version: Option<String>,
@@ -69,6 +71,7 @@ impl Memory {
     /// Secret's data. If that counted as drift, we would apply again for ever.
     pub fn note_applied(&mut self, apply: &Apply, stored: &Live) {
         let id = &apply.id;
+        self.has_undone_an_edit |= apply.cause.undoes_an_edit();
         if drift::lost_fields(&apply.manifest, stored).is_empty() {
             self.partial_ownership.remove(id);
         } else {
@@ -84,6 +87,10 @@ impl Memory {
         } else {
             self.changed_counts.remove(id);
         }
+    }
+
+    pub fn take_has_undone_an_edit(&mut self) -> bool {
+        std::mem::take(&mut self.has_undone_an_edit)
     }
 
     /// Whether we own too few of the object's fields, but just as many as after our last apply.
