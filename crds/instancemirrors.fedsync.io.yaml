@@ -183,8 +183,8 @@ spec:
                 type: array
               digest:
                 description: |-
-                  A hash of all that decides what the member does: every field but serial, revision, stage, stranded, peers,
-                  propagatedAt, pieceNames and inventory.
+                  A hash of all that decides what the member does: every field but serial, revision, instanceUid, stage, stranded,
+                  peers, propagatedAt, pieceNames and inventory.
                 maxLength: 64
                 type: string
               health:
@@ -352,6 +352,13 @@ spec:
                 required:
                 - port
                 type: object
+              instanceUid:
+                description: >-
+                  The UID of the instance whose revision that is. One that is created again
+                  counts its revisions from one.
+                maxLength: 64
+                nullable: true
+                type: string
               inventory:
                 description: "In an inbox only: every object that the member may have created for this instance."
                 nullable: true

@@ -44,8 +44,8 @@ pub struct InstanceMirrorSpec {
     pub capabilities: Vec<Capability>,
     /// The instance that this is a share of.
     pub source: Source,
-    /// A hash of all that decides what the member does: every field but serial, revision, stage, stranded, peers,
-    /// propagatedAt, pieceNames and inventory.
+    /// A hash of all that decides what the member does: every field but serial, revision, instanceUid, stage, stranded,
+    /// peers, propagatedAt, pieceNames and inventory.
     #[schemars(length(max = 64))]
     pub digest: String,
     /// Grows with each change of the digest, so that a report on A is not taken for one on A after B.
@@ -54,6 +54,10 @@ pub struct InstanceMirrorSpec {
     /// The instance's revision, for people.
     #[serde(default)]
     pub revision: i64,
+    /// The UID of the instance whose revision that is. One that is created again counts its revisions from one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub instance_uid: Option<String>,
     /// The stage that the cluster was in when it got that revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40))]

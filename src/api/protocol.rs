@@ -18,8 +18,18 @@ pub const PROTOCOL: i32 = 1;
 pub const PROTOCOL_2: i32 = 2;
 
 /// The fields of a mirror's spec that decide nothing about what the member applies or removes.
-const OUTSIDE_THE_DIGEST: &[&str] =
-    &["digest", "serial", "revision", "stage", "stranded", "peers", "propagatedAt", "pieceNames", "inventory"];
+const OUTSIDE_THE_DIGEST: &[&str] = &[
+    "digest",
+    "serial",
+    "revision",
+    "instanceUid",
+    "stage",
+    "stranded",
+    "peers",
+    "propagatedAt",
+    "pieceNames",
+    "inventory",
+];
 
 /// Something that a member can do, and a member of an earlier release cannot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -16,9 +16,10 @@ use crate::api::{InstanceDeploymentSpec, PartyReport, Phase, Promotion, Scheduli
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub spec: &'a InstanceDeploymentSpec,
-    /// The instance's namespace, name and generation.
+    /// The instance's namespace, name, UID and generation.
     pub namespace: &'a str,
     pub name: &'a str,
+    pub uid: &'a str,
     pub generation: i64,
     /// The revision that `spec` is.
     pub revision: Revision,

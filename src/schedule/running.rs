@@ -27,6 +27,11 @@ impl<'a> Running<'a> {
         self.spec.map(|spec| spec.revision)
     }
 
+    /// Whether that is a revision of the instance with this UID, and not of an earlier one with its name.
+    pub(super) fn is_numbered_by(&self, uid: &str) -> bool {
+        self.spec.is_some_and(|spec| spec.instance_uid.as_deref() == Some(uid))
+    }
+
     /// The stage that its cluster was in when it got that revision.
     pub(super) fn stage(&self) -> Option<&'a str> {
         self.spec?.stage.as_deref()

@@ -59,6 +59,7 @@ impl Preview<'_> {
             spec,
             namespace: &self.source.namespace,
             name: &self.source.name,
+            uid: &subject.uid,
             generation: subject.generation,
             revision: schedule::Revision::default(),
             versions: schedule::Versions::default(),

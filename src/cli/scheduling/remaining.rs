@@ -150,6 +150,7 @@ impl Snapshot {
             spec,
             namespace: &instance.meta.namespace,
             name: &instance.meta.name,
+            uid: &instance.meta.uid,
             generation: instance.meta.generation,
             revision: schedule::Revision::default(),
             versions: schedule::Versions::default(),

@@ -79,6 +79,7 @@ impl Deliverer<'_> {
             spec: &target.spec,
             namespace: &key.namespace,
             name: &key.name,
+            uid: &instance.meta.uid,
             generation: instance.meta.generation,
             revision: target.revision,
             versions: catalogue.versions(),

@@ -56,9 +56,10 @@ fn oldest_revision<'c>(
 ) -> Option<i64> {
     let mirrors: Vec<_> = clusters.filter_map(|cluster| inputs.previous.running(cluster)).collect();
     let oldest = mirrors.iter().filter_map(Running::revision).min()?;
-    let mut with_oldest = mirrors.iter().filter(|mirror| mirror.revision() == Some(oldest));
+    let mut with_oldest =
+        mirrors.iter().filter(|mirror| mirror.revision() == Some(oldest) && mirror.is_numbered_by(inputs.uid));
     let has_passed = with_oldest.any(|mirror| mirror.stage().is_none_or(|name| past_the_gate.contains(&name)));
-    // A restored instance numbers its revisions anew, so the spec's may have a number that a mirror has already.
+    // The spec may have the number of a revision that was delivered and never stored.
     Some(if has_passed && oldest < inputs.revision.number { oldest } else { UNKNOWN_REVISION })
 }
 

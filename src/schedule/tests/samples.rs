@@ -28,11 +28,14 @@ pub fn fleet<'a>(members: impl IntoIterator<Item = (&'a str, &'a str)>) -> Fleet
     members.collect()
 }
 
+pub const UID: &str = "uid-1";
+
 pub fn inputs<'a>(spec: &'a InstanceDeploymentSpec, fleet: &'a Fleet, previous: &'a Previous) -> Inputs<'a> {
     Inputs {
         spec,
         namespace: "risk",
         name: "web",
+        uid: UID,
         generation: 1,
         revision: Revision { number: REVISION, ..Revision::default() },
         versions: Versions::default(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
 
-use super::samples::{fleet, inputs, spec, workload};
+use super::samples::{UID, fleet, inputs, spec, workload};
 use crate::{
     api::{InstanceMirrorSpec, InstanceMirrorStatus, MirrorObject, Phase, Promotion, Reason, Schedule, Scheduling},
     schedule::{
@@ -259,6 +259,7 @@ impl Scene {
                 Action::Deliver | Action::DeliverEarlier(_) => {
                     if !self.has_share(&cluster.name, cluster.revision.unwrap()) {
                         (new.revision, new.digest) = (cluster.revision.unwrap(), self.other_inputs(&cluster.name));
+                        new.instance_uid = Some(UID.to_owned());
                         new.stage = cluster.stage().map(str::to_owned);
                     }
                     new.roles = cluster.parties.iter().map(|party| party.role.clone()).collect();

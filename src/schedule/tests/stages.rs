@@ -134,6 +134,16 @@ fn renaming_the_stages_does_not_pass_the_revision_that_a_relabelled_canary_has_b
 }
 
 #[test]
+fn a_lost_record_does_not_pass_a_revision_for_the_number_that_an_earlier_instance_left() {
+    let mut scene = rings();
+    for mirror in scene.mirrors.values_mut() {
+        mirror.instance_uid = Some("earlier".into());
+    }
+    scene.release().wait(60).forget().revision.last_ended = None;
+    assert_eq!(scene.join("p3", "prod").wait(60).revisions(), "c1=2 c2=2 p1=1 p2=1 r1=1");
+}
+
+#[test]
 fn a_renamed_stage_keeps_what_its_clusters_got_in_it() {
     let mut scene = rings();
     scene.release().wait(60).promote().settle().revision.last_ended = None;

@@ -126,6 +126,26 @@ pub fn all() -> Vec<Script> {
             &[MemberUnreachable, RolloutHeldAMemberBack],
         ),
         script(
+            "an instance that is created again is edited, its status is lost, and so is a mirror behind the gate",
+            ON_BOTH,
+            &behind(
+                Gate::Manual,
+                &[
+                    Act(LoseInstance),
+                    PAUSE,
+                    edit,
+                    PAUSE,
+                    edit,
+                    PAUSE,
+                    Act(LoseStatus),
+                    PAUSE,
+                    Act(LoseOutboxMirror(Carol)),
+                    PAUSE,
+                ],
+            ),
+            &[MirrorStranded],
+        ),
+        script(
             "a member behind a closed gate stands in for the canary",
             DIVIDED,
             &behind(Gate::Manual, &[edit, soak, Disturb(Cut(Bob, Symptom::Reset)), Wait(FAILOVER)]),

@@ -88,6 +88,10 @@ fn deliver(
             Some(old) if !is_new_revision => old.revision,
             _ => cluster.revision.unwrap_or(inputs.revision.number),
         },
+        instance_uid: match old {
+            Some(old) if !is_new_revision => old.instance_uid.clone(),
+            _ => Some(inputs.uid.to_owned()),
+        },
         stage: match old {
             Some(old) if !is_new_revision => old.stage.clone(),
             _ => cluster.stage().map(str::to_owned),

@@ -61,6 +61,7 @@ impl Scene {
             spec,
             namespace: "risk",
             name: "web",
+            uid: "uid-1",
             generation: 1,
             revision: Revision { number: 2, state: self.state, last_ended: Some(1) },
             versions: schedule::Versions::default(),
