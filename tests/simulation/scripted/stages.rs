@@ -1,6 +1,6 @@
 //! Histories of an instance whose stages have bob as the canary, and carol in `prod`.
 
-use super::{ON_BOTH, ON_EU, PAUSE, Script, script, unanswered};
+use super::{ON_BOTH, ON_EU, PAUSE, Script, script, unanswered, unsent_for_a_while};
 use crate::{
     cast::{
         Cluster,
@@ -126,18 +126,21 @@ pub fn all() -> Vec<Script> {
             &[MemberUnreachable, RolloutHeldAMemberBack],
         ),
         script(
-            "an instance that is created again is edited, its status is lost, and so is a mirror behind the gate",
+            "an instance that is created again is edited before it has a status, and a mirror behind the gate is lost",
             ON_BOTH,
             &behind(
                 Gate::Manual,
                 &[
+                    edit,
+                    soak,
                     Act(LoseInstance),
                     PAUSE,
+                    unsent_for_a_while(Cluster::Initiator, Sort::StatusWrite),
                     edit,
                     PAUSE,
                     edit,
                     PAUSE,
-                    Act(LoseStatus),
+                    Disturb(Crash(Cluster::Initiator)),
                     PAUSE,
                     Act(LoseOutboxMirror(Carol)),
                     PAUSE,
