@@ -44,7 +44,8 @@ impl<'a> Gainers<'a> {
     /// The parties that lose replicas, by position, each with the count that it keeps for now. Together with the
     /// `dropped_replicas` that still run, they keep no more than others gain, so a fall in the total does not wait.
     pub fn kept_counts(&self, inputs: &Inputs, slots: &[Slot], dropped_replicas: i64) -> BTreeMap<usize, i32> {
-        let mut left = self.replicas - dropped_replicas;
+        let uncovered = self.replicas - dropped_replicas;
+        let mut left = uncovered;
         let mut kept = BTreeMap::new();
         for (position, slot) in slots.iter().enumerate() {
             if left > 0
@@ -52,7 +53,12 @@ impl<'a> Gainers<'a> {
                 && let Some(given) = worth_keeping(inputs, slot)
                 && given > wanted
             {
-                let extra = (given - wanted).min(i32::try_from(left).unwrap_or(i32::MAX));
+                // After a lost record a party may count as a gainer too, and it does not wait for itself.
+                let for_others = left.min(uncovered - self.gain_of(position, slot));
+                if for_others <= 0 {
+                    continue;
+                }
+                let extra = (given - wanted).min(i32::try_from(for_others).unwrap_or(i32::MAX));
                 // Replicas that do not serve are no reason to take a stand-in's away.
                 if !inputs.is_out_of_service(slot.cluster, slot.role()) {
                     left -= i64::from(extra);
@@ -61,6 +67,11 @@ impl<'a> Gainers<'a> {
             }
         }
         kept
+    }
+
+    fn gain_of(&self, position: usize, slot: &Slot) -> i64 {
+        let gainer = self.parties.iter().find(|(gainer, ..)| *gainer == position);
+        gainer.map_or(0, |(.., had)| i64::from(slot.count()) - i64::from(*had))
     }
 
     /// The clusters that stay, but lose a role while another cluster gains. No entry says any more what that role runs,
@@ -92,11 +103,16 @@ impl<'a> Gainers<'a> {
     }
 }
 
-/// The replicas in the party's mirror, less those that it is itself still gaining.
+/// The replicas in the party's mirror, less those that it is still gaining for itself.
 fn worth_keeping(inputs: &Inputs, slot: &Slot) -> Option<i32> {
     let given = inputs.previous.replicas(slot.cluster, slot.role())?;
     let group = inputs.previous.group(slot.cluster, slot.role());
     let Some(had) = group.and_then(|group| group.grown_from) else { return Some(given) };
+    let has_more_than_its_share = group.is_some_and(|group| group.share.is_some() && group.replicas > group.share);
+    // It may be a stand-in that a lost record has forgotten.
+    if has_more_than_its_share && inputs.spec.failover.is_some() {
+        return Some(given);
+    }
     // A record that is behind the mirrors, or was lost, tells of a gain that has ended.
     let last_served = inputs.previous.running(slot.cluster)?.last_available_replicas(slot.role());
     Some(given.min(had.max(last_served)))

@@ -152,6 +152,28 @@ fn stand_ins_outlast_a_restart_and_a_record_that_is_lost_or_behind() {
 }
 
 #[test]
+fn stand_ins_that_have_not_served_yet_outlast_a_lost_record_while_most_members_are_silent() {
+    let mut scene = divided();
+    scene.silence("a").wait(119).fault("b", starting()).fault("c", starting()).now += 1;
+    assert_eq!(scene.settle().runs(), "a=2 b=3 c=3");
+    assert_eq!(scene.silence("b").forget().wait(1).runs(), "a=2 b=3 c=3");
+}
+
+#[test]
+fn stand_ins_that_are_growing_outlast_a_lost_record_until_the_party_that_has_returned_serves() {
+    let mut scene = divided();
+    scene.silence("a").wait(120).hear("a").settle();
+    scene.fault("a", starting()).fault("b", starting()).fault("c", starting()).edit(json!({"replicas": 12}));
+    let failed_over = scene.settle().runs();
+    assert_eq!(failed_over, "a=4 b=5 c=5");
+    assert_eq!(scene.forget().settle().runs(), failed_over);
+    assert_eq!(
+        scene.fault("a", Value::Null).fault("b", Value::Null).fault("c", Value::Null).settle().runs(),
+        "a=4 b=4 c=4"
+    );
+}
+
+#[test]
 fn a_member_that_flaps_makes_nothing_bounce() {
     let mut scene = divided();
     for _ in 0..5 {

@@ -83,6 +83,14 @@ fn a_party_that_missed_a_smaller_count_does_not_wait_for_itself() {
 }
 
 #[test]
+fn a_party_that_is_scaled_down_as_the_record_is_lost_does_not_wait_for_itself() {
+    let mut scene = Scene::new(MEMBERS, weighted(8, 1, 1));
+    scene.fault("a", starting()).settle();
+    assert_eq!(scene.edit(weighted(4, 1, 1)).forget().run().runs(), "a=2 b=4");
+    assert_eq!(scene.fault("a", Value::Null).settle().runs(), "a=2 b=2");
+}
+
+#[test]
 fn a_role_that_moves_off_a_cluster_which_stays_runs_on_too() {
     let roles = |db| json!({"rollout": {}, "parties": [{"cluster": "a"}, {"cluster": db, "role": "db"}]});
     let mut scene = Scene::new(MEMBERS, roles("a"));
