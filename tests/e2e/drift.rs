@@ -154,6 +154,31 @@ fn adoption_takes_the_fields_over_from_the_tool_that_applied_them() {
 }
 
 #[test]
+fn an_object_with_a_held_versions_content_gets_its_label_back_and_keeps_that_content() {
+    let w = World::shared("relabel");
+    let link = w.link(&w.bob);
+    let version = |value: &str| only(json!([config_map("c", json!({"key": value}))]));
+    let mut spec = version("old");
+    spec["parties"] = on(&[&link.member])["parties"].take();
+    w.running("app", spec);
+    w.bob.patch("InitiatorCluster", &link.alias, json!({"spec": {"suspend": true}}));
+    link.await_settings();
+    w.alice.edit("app", version("new"));
+    eventually("the edit is held", || w.alice.party("app", &link.member)["reason"] == "Suspended");
+
+    // The object is as a crash between its apply and the record leaves it, and then loses the label.
+    let metadata = json!({"labels": {"fedsync.io/initiator": null}, "annotations": {"fedsync.io/applied": "newer"}});
+    w.bob.patch("ConfigMap", "c", json!({"metadata": metadata, "data": {"key": "new"}}));
+    let stored = || w.bob.json("ConfigMap", "c");
+    eventually("the label is back", || stored()["metadata"]["labels"]["fedsync.io/initiator"] == link.alias);
+    assert_eq!(stored()["data"]["key"], "new");
+
+    w.bob.patch("InitiatorCluster", &link.alias, json!({"spec": {"suspend": false}}));
+    w.alice.await_phase("app", "Available");
+    assert_ne!(stored()["metadata"]["annotations"]["fedsync.io/applied"], "newer");
+}
+
+#[test]
 fn the_newest_content_of_a_shared_secret_wins() {
     let w = World::shared("newest");
     share_secret(&w, "old");

@@ -30,13 +30,6 @@ fn named_by(outbox: &Site, mirror: &str) -> BTreeSet<String> {
     serde_json::from_value(outbox.json("InstanceMirror", mirror)["spec"]["pieceNames"].take()).unwrap()
 }
 
-fn await_settings(link: &Link) {
-    eventually("the member has its new settings", || {
-        let initiator = link.inbox.json("InitiatorCluster", &link.alias);
-        assert_eq!(initiator["status"]["conditions"][0]["observedGeneration"], initiator["metadata"]["generation"]);
-    });
-}
-
 #[test]
 fn a_large_share_is_stored_once_for_members_and_revisions_and_goes_with_its_last_user() {
     let w = World::shared("pieces");
@@ -90,7 +83,7 @@ fn a_large_share_is_stored_once_for_members_and_revisions_and_goes_with_its_last
 
     // A suspended member leaves the tombstone in the outbox, where it can be seen.
     link.inbox.patch("InitiatorCluster", &link.alias, json!({"spec": {"suspend": true}}));
-    await_settings(&link);
+    link.await_settings();
     w.alice.delete("InstanceDeployment", "web");
     eventually("the tombstone names the objects that were in pieces", || {
         let tombstone = link.outbox.json("InstanceMirror", &mirror)["spec"].take();
@@ -113,7 +106,7 @@ fn a_member_reviews_and_repairs_a_large_share_from_its_own_copy() {
     json_patch::merge(&mut spec, &on(&[&link.member]));
     w.running("web", spec);
     link.set_policy(json!({"approval": "Manual"}));
-    await_settings(&link);
+    link.await_settings();
     w.alice.edit("web", large("two"));
     eventually("it waits", || assert_eq!(w.alice.party("web", &link.member)["reason"], "AwaitingApproval"));
 

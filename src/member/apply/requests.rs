@@ -58,6 +58,14 @@ pub fn delete_options(id: &ObjectId, live: &Live, cause: DeleteCause) -> DeleteO
     }
 }
 
+pub fn relabel_patch(live: &Live, initiator: &str) -> MetadataPatch {
+    MetadataPatch {
+        resource_version: Some(live.resource_version.clone()),
+        labels: [(labels::INITIATOR.to_owned(), Some(initiator.to_owned()))].into(),
+        ..MetadataPatch::default()
+    }
+}
+
 /// Takes fedsync's claim off an object, and leaves a note by which the same instance, or its `heir`, can take it.
 pub fn release_patch(id: &ObjectId, live: &Live, cause: ReleaseCause, heir: Option<&str>) -> MetadataPatch {
     let mut dropped_labels = Vec::new();

@@ -6,7 +6,7 @@ use fedsync::api::names;
 use fedsync::testbed::{Fault, FaultProxy, LinkOptions};
 use kube::api::DeleteParams;
 
-use super::{Site, World, block_on, fleet, must, objects, unique};
+use super::{Site, World, block_on, eventually, fleet, must, objects, unique};
 
 /// `Ready` at both ends when it is handed out, and deleted at both ends when it is dropped.
 pub struct Link<'world> {
@@ -48,6 +48,13 @@ impl Link<'_> {
 
     pub fn proxy(&self) -> &FaultProxy {
         self.proxy.as_ref().expect("only a faulty link has a proxy")
+    }
+
+    pub fn await_settings(&self) {
+        eventually("the member has its new settings", || {
+            let initiator = self.inbox.json("InitiatorCluster", &self.alias);
+            assert_eq!(initiator["status"]["conditions"][0]["observedGeneration"], initiator["metadata"]["generation"]);
+        });
     }
 
     pub fn fault(&self, fault: Fault) {

@@ -128,9 +128,17 @@ fn update(input: &Input, object: &Desired, live: &Arc<Live>, entry: Option<&Inve
     let has_had_its_turn = object.is_shared() && entry.is_some() && is_held_by_others;
     // A repair leaves alone what a newer version, which is held back, has written already.
     if live.marks.applied.is_some() && (has_had_its_turn || input.target.mode == Mode::Repair) {
-        return Need::Nothing;
+        return keep_watching(id, live, &identity.initiator);
     }
     apply(input, object, Some(live), ApplyCause::ManifestChanged)
+}
+
+/// An object whose content is left alone still needs its label, or no watch would tell that it fails or is deleted.
+fn keep_watching(id: &ObjectId, live: &Arc<Live>, initiator: &str) -> Need {
+    if live.is_watched_for(initiator) {
+        return Need::Nothing;
+    }
+    Need::Step(Step::Relabel { id: id.clone(), live: live.clone() })
 }
 
 /// What fedsync did not create for this instance, it does not touch. The error says why, in words.

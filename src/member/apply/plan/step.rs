@@ -34,6 +34,11 @@ pub enum Step {
     /// Ask which workloads the namespace's autoscalers scale.
     ListAutoscalers,
     Apply(Apply),
+    /// Put back the label by which this very object is watched, and leave its content as it is.
+    Relabel {
+        id: ObjectId,
+        live: Arc<Live>,
+    },
     /// Delete this very object.
     Delete {
         id: ObjectId,
@@ -72,9 +77,10 @@ impl Step {
     pub fn read_back(&self) -> Option<Self> {
         match self {
             Self::Record(_) | Self::DeleteRecord => Some(Self::ReadRecord),
-            Self::Apply(Apply { id, .. }) | Self::Delete { id, .. } | Self::Release { id, .. } => {
-                Some(Self::Read(id.clone()))
-            }
+            Self::Apply(Apply { id, .. })
+            | Self::Relabel { id, .. }
+            | Self::Delete { id, .. }
+            | Self::Release { id, .. } => Some(Self::Read(id.clone())),
             Self::ReadRecord | Self::Read(_) | Self::ListAutoscalers => None,
         }
     }

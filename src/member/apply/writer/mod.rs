@@ -8,6 +8,7 @@ mod recovery;
 
 use std::{fmt::Display, sync::Arc};
 
+use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{
@@ -18,6 +19,7 @@ use super::{
         step::{Apply, Step},
     },
     refusal::{self, Refusal},
+    requests,
     sender::{Request, Sender},
     stop::Stop,
     tenancy::{Scope, Tenancy},
@@ -32,12 +34,17 @@ use crate::{
         },
         observe::{
             kinds::WatchedKind,
+            live::Live,
             objects::{Observation, Observer},
         },
         pull::{companions, inbox::Inbox, mirrors::Mirrors},
     },
     problem::Problem,
-    runtime::{failure::Failure, path::Path, rest::Rest},
+    runtime::{
+        failure::Failure,
+        path::Path,
+        rest::{Rest, Write},
+    },
 };
 
 /// Writes for one plan.
@@ -176,6 +183,7 @@ impl Writer<'_, '_> {
                 listed.map_err(|failure| Stop::retrying("the namespace's autoscalers", &failure))
             }
             Step::Apply(apply) => return self.apply(apply).await,
+            Step::Relabel { id, live } => self.relabel(id, live).await,
             Step::Delete { id, live, cause, claims } => self.delete(id, live, *cause, *claims).await,
             Step::Release { id, live, cause, heir } => self.release(id, live, *cause, heir.as_deref()).await,
         };
@@ -197,6 +205,16 @@ impl Writer<'_, '_> {
             }
             Err(failure) => self.recover(apply, &to, request.body, failure).await,
         }
+    }
+
+    async fn relabel(&mut self, id: &ObjectId, live: &Live) -> Result<(), Stop> {
+        let Destination { applier, object, .. } = self.destination(id)?;
+        let patch = requests::relabel_patch(live, &self.target.identity.initiator);
+        if let Err(failure) = applier.write(Write::Merge, &object, &json!({"metadata": patch})).await {
+            return Err(self.stop_for(id, &failure).await);
+        }
+        self.log("repaired", id, "the label by which it is watched was edited on the member");
+        self.read(id).await
     }
 
     /// The holders of a shared object write it one at a time. All but the first then find that they need not, without

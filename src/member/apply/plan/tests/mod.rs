@@ -67,7 +67,7 @@ impl Member {
     }
 
     /// Carries out one plan. Returns whether it had no steps, and in words its problem if so, or else its writes:
-    /// `+` for an apply, `-` for a delete and `~` for a release.
+    /// `+` for an apply, `#` for a relabelling, `-` for a delete and `~` for a release.
     fn round(&mut self, target: &Target) -> (bool, Vec<String>) {
         let Plan { steps, problem, .. } = self.plan(target);
         let is_last = steps.is_empty();
@@ -88,6 +88,10 @@ impl Member {
                     self.memory.note_applied(&apply, &live(&stored, json!({})));
                     self.objects.insert(id.to_string(), (stored, json!({})));
                     words.push(format!("+{id}"));
+                }
+                Step::Relabel { id, .. } => {
+                    self.change(&id.to_string(), json!({}));
+                    words.push(format!("#{id}"));
                 }
                 Step::Delete { id, .. } => words.extend(self.objects.remove(&id.to_string()).map(|_| format!("-{id}"))),
                 Step::Release { id, .. } => {
@@ -203,6 +207,19 @@ fn a_frozen_version_writes_nothing_and_a_repair_removes_nothing() {
     assert_eq!(member.run_in(Mode::Frozen(Problem::waiting("a rule")), &next), ["a rule"]);
     assert_eq!(member.run_in(Mode::Repair, &next), ["+ConfigMap/c"]);
     assert_eq!(member.run(&next), ["-ConfigMap/b"]);
+}
+
+#[test]
+fn a_repair_gives_what_a_newer_version_wrote_only_its_label_back() {
+    let version = |value| spec([object("ConfigMap/a", json!({"data": {"key": value}}))]);
+    let mut member = Member::default();
+    member.run(&version("old"));
+    let recorded = member.inbox.clone();
+    member.run(&version("new"));
+    member.inbox = recorded;
+    assert_eq!(member.run_in(Mode::Repair, &version("old")), NOTHING);
+    member.change("ConfigMap/a", json!({"metadata": {"labels": {labels::INITIATOR: null}}}));
+    assert_eq!(member.run_in(Mode::Repair, &version("old")), ["#ConfigMap/a"]);
 }
 
 #[test]
