@@ -81,28 +81,29 @@ fn deliver(
     };
     let is_new_revision =
         matches!(cluster.action, Action::Deliver | Action::DeliverEarlier(_)) && share.state == ShareChange::Changed;
+    // A revision that leaves a share as it is, or only scales it, causes no write just for its number.
+    let of_same_revision = old.filter(|_| !is_new_revision);
     let next = InstanceMirrorSpec {
         serial: next_serial(mirror, &content.digest),
-        // A revision that leaves a share as it is, or only scales it, causes no write just for its number.
-        revision: match old {
-            Some(old) if !is_new_revision => old.revision,
-            _ => cluster.revision.unwrap_or(inputs.revision.number),
+        revision: match of_same_revision {
+            Some(old) => old.revision,
+            None => cluster.revision.unwrap_or(inputs.revision.number),
         },
-        instance_uid: match old {
-            Some(old) if !is_new_revision => old.instance_uid.clone(),
-            _ => Some(inputs.uid.to_owned()),
+        instance_uid: match of_same_revision {
+            Some(old) => old.instance_uid.clone(),
+            None => Some(inputs.uid.to_owned()),
         },
-        stage: match old {
-            Some(old) if !is_new_revision => old.stage.clone(),
-            _ => cluster.stage().map(str::to_owned),
+        stage: match of_same_revision {
+            Some(old) => old.stage.clone(),
+            None => cluster.stage().map(str::to_owned),
         },
         peers: match stored {
             Some(stored) if inputs.spec.share_status => stored.peers.clone(),
             _ => Vec::new(),
         },
-        propagated_at: match old {
-            Some(old) if !is_new_revision => old.propagated_at.clone(),
-            _ => propagates(&content).then_some(MicroTime(inputs.now)),
+        propagated_at: match of_same_revision {
+            Some(old) => old.propagated_at.clone(),
+            None => propagates(&content).then_some(MicroTime(inputs.now)),
         },
         stranded: false,
         ..content
