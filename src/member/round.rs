@@ -226,7 +226,7 @@ fn other_namespaces<'a>(ids: impl Iterator<Item = &'a ObjectId>, observation: &O
 
 /// Waits until `steps` may be taken. It fails if they undo an edit, and it is too soon for that.
 async fn wait_for_turn(steps: &[Step], pace: &RepairPace, requeuer: &mut Requeuer<'_>) -> Result<(), Problem> {
-    if steps.iter().filter_map(Step::as_apply).any(|apply| apply.cause.undoes_an_edit()) {
+    if steps.iter().any(Step::undoes_an_edit) {
         match pace.decide(Instant::now()) {
             RepairTurn::At(time) => tokio::time::sleep_until(time).await,
             RepairTurn::After(delay) => {

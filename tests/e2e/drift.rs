@@ -55,6 +55,23 @@ fn writes_nothing(w: &World, names: impl Fn(&AuditedRequest) -> bool, edit: impl
     });
 }
 
+/// Merges `edit` into a ConfigMap again and again, until `party` says that the member has slowed its repairs.
+fn fight_over(site: &Site, config_map: &str, edit: Value, party: impl Fn() -> Value) {
+    eventually("the party tells of the fight", || {
+        site.patch("ConfigMap", config_map, edit.clone());
+        assert_eq!(party()["message"], "something on the member keeps changing its objects back");
+    });
+}
+
+#[test]
+fn a_fight_over_a_field_shows_in_the_row_and_ends_with_a_repair() {
+    let w = World::shared("fight");
+    w.running("app", only(json!([config_map("c", json!({"key": "ours"}))])));
+    fight_over(&w.bob, "c", json!({"data": {"key": "theirs"}}), || w.alice.party("app", "bob"));
+    eventually("the field is back", || w.bob.json("ConfigMap", "c")["data"]["key"] == "ours");
+    w.alice.await_party("app", "bob", "Available");
+}
+
 #[test]
 fn a_secrets_data_is_repaired_however_it_was_changed() {
     let w = World::shared("secret-drift");
@@ -171,6 +188,8 @@ fn an_object_with_a_held_versions_content_gets_its_label_back_and_keeps_that_con
     w.bob.patch("ConfigMap", "c", json!({"metadata": metadata, "data": {"key": "new"}}));
     let stored = || w.bob.json("ConfigMap", "c");
     eventually("the label is back", || stored()["metadata"]["labels"]["fedsync.io/initiator"] == link.alias);
+    let party = || link.inbox.json("InstanceMirror", &w.mirror("app"))["status"]["parties"][0].take();
+    fight_over(&w.bob, "c", json!({"metadata": {"labels": {"fedsync.io/initiator": null}}}), party);
     assert_eq!(stored()["data"]["key"], "new");
 
     w.bob.patch("InitiatorCluster", &link.alias, json!({"spec": {"suspend": false}}));

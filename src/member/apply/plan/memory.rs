@@ -43,7 +43,7 @@ pub struct Memory {
     unrecorded_tombstone: Option<Box<InstanceMirrorSpec>>,
     /// We deleted the record since its inventory was empty, and have written nothing since.
     has_removed_all: bool,
-    /// An apply of the present round has undone someone's edit.
+    /// A write of the present round has undone someone's edit.
     has_undone_an_edit: bool,
     /// The digest of the last version whose objects were all seen in place. It only tells a repair from a first
     /// create in the log.
@@ -87,6 +87,10 @@ impl Memory {
         } else {
             self.changed_counts.remove(id);
         }
+    }
+
+    pub fn note_relabelled(&mut self) {
+        self.has_undone_an_edit = true;
     }
 
     pub fn take_has_undone_an_edit(&mut self) -> bool {

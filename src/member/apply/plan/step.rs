@@ -73,6 +73,15 @@ impl Step {
         }
     }
 
+    /// Whether it undoes what someone did on the member, who may do it again.
+    pub fn undoes_an_edit(&self) -> bool {
+        match self {
+            Self::Apply(apply) => apply.cause.undoes_an_edit(),
+            Self::Relabel { .. } => true,
+            _ => false,
+        }
+    }
+
     /// The read that tells whether this write went through. `None` if this is itself a read.
     pub fn read_back(&self) -> Option<Self> {
         match self {

@@ -213,6 +213,7 @@ impl Writer<'_, '_> {
         if let Err(failure) = applier.write(Write::Merge, &object, &json!({"metadata": patch})).await {
             return Err(self.stop_for(id, &failure).await);
         }
+        self.memory.note_relabelled();
         self.log("repaired", id, "the label by which it is watched was edited on the member");
         self.read(id).await
     }
