@@ -59,7 +59,7 @@ fn writes_nothing(w: &World, names: impl Fn(&AuditedRequest) -> bool, edit: impl
 fn fight_over(site: &Site, config_map: &str, edit: Value, party: impl Fn() -> Value) {
     eventually("the party tells of the fight", || {
         site.patch("ConfigMap", config_map, edit.clone());
-        assert_eq!(party()["message"], "something on the member keeps changing its objects back");
+        mentions(party()["message"].as_str().unwrap_or_default(), &["keeps changing its objects back"]);
     });
 }
 
@@ -188,8 +188,10 @@ fn an_object_with_a_held_versions_content_gets_its_label_back_and_keeps_that_con
     w.bob.patch("ConfigMap", "c", json!({"metadata": metadata, "data": {"key": "new"}}));
     let stored = || w.bob.json("ConfigMap", "c");
     eventually("the label is back", || stored()["metadata"]["labels"]["fedsync.io/initiator"] == link.alias);
-    let party = || link.inbox.json("InstanceMirror", &w.mirror("app"))["status"]["parties"][0].take();
+    let party = || w.alice.party("app", &link.member);
     fight_over(&w.bob, "c", json!({"metadata": {"labels": {"fedsync.io/initiator": null}}}), party);
+    // The newer content keeps the accepted version from being whole, and the wait does not hide that.
+    assert_eq!((&party()["reason"], &party()["runningPhase"]), (&json!("Suspended"), &json!("Progressing")));
     assert_eq!(stored()["data"]["key"], "new");
 
     w.bob.patch("InitiatorCluster", &link.alias, json!({"spec": {"suspend": false}}));

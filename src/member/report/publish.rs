@@ -42,8 +42,8 @@ impl Publisher<'_, '_> {
         self.connection.note_reported(mirrors.name);
 
         if let (Some(record), Some(findings)) = (&mirrors.record, findings) {
-            // The outbox's status is written sooner, so it knows better how far the rollout has come.
-            let before = offer.and_then(|offer| offer.status.as_ref()).or(record.status.as_ref());
+            let in_outbox = offer.and_then(|offer| offer.status.as_ref());
+            let before = status::before_for_inbox(findings.target.spec, in_outbox, record.status.as_ref());
             let stranded = self.why_stranded(mirrors);
             self.write_to_inbox(record, &status::for_inbox(findings, before, held, stranded.as_deref())).await;
         }

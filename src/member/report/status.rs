@@ -82,6 +82,18 @@ pub fn for_outbox(offer: &Mirror, findings: Option<&Findings>, held: Option<&Pro
     }
 }
 
+/// Which of a mirror's two statuses the inbox's next one follows. The outbox's is written sooner, so it knows better how
+/// far the rollout has come, unless it is about a version that is held back.
+pub fn before_for_inbox<'a>(
+    running: &InstanceMirrorSpec,
+    in_outbox: Option<&'a InstanceMirrorStatus>,
+    in_inbox: Option<&'a InstanceMirrorStatus>,
+) -> Option<&'a InstanceMirrorStatus> {
+    let is_about_running =
+        |status: &&InstanceMirrorStatus| status.digest == running.digest && status.serial == running.serial;
+    in_outbox.filter(is_about_running).or(in_inbox.filter(is_about_running)).or(in_outbox).or(in_inbox)
+}
+
 /// The status for the member's own admin, which is about the version that runs. `held` says why a newer one does not,
 /// and `stranded` why the initiator no longer looks after it.
 pub fn for_inbox(
@@ -166,9 +178,9 @@ fn objects_of_role<'a>(target: &'a Target, role: &'a str) -> impl Iterator<Item 
     target.objects.iter().filter(move |object| object.role.as_deref().is_none_or(|own| own == role))
 }
 
-/// A wait for a window may last for days, and must not hide meanwhile that what runs is not well.
+/// A wait, as for an approval or a window, may last for days, and must not hide meanwhile that what runs is not well.
 fn mark_as_held(party: &mut PartyReport, held: &Problem, running: Option<&Findings>) {
-    if held.reason == Some(Reason::AwaitingWindow) && running.is_some() {
+    if held.phase != Phase::Failed && running.is_some() {
         held.mark_over_running(party);
     } else {
         held.mark(party);

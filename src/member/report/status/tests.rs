@@ -153,9 +153,28 @@ fn the_images_are_those_of_the_version_that_was_last_applied_whole() {
 }
 
 #[test]
-fn a_wait_for_a_window_does_not_hide_that_what_runs_is_down() {
-    let (well, held) = (report(json!({}), None, None), Problem::new(Phase::Pending, Reason::AwaitingWindow, "later"));
-    let [host, guest] = &report(up(0), Some(&well), Some(&held)).parties[..] else { panic!("it has two roles") };
-    assert_eq!(host.message, "later");
-    assert!(guest.message.starts_with("later; what runs is Unavailable: Deployment/guest"), "{}", guest.message);
+fn no_wait_hides_that_what_runs_is_down() {
+    let well = report(json!({}), None, None);
+    for reason in [Reason::AwaitingWindow, Reason::AwaitingApproval, Reason::Suspended] {
+        let held = Problem::new(Phase::Pending, reason, "later");
+        let [host, guest] = &report(up(0), Some(&well), Some(&held)).parties[..] else { panic!("it has two roles") };
+        assert_eq!(host.message, "later");
+        assert!(guest.message.starts_with("later; what runs is Unavailable: Deployment/guest"), "{}", guest.message);
+    }
+}
+
+#[test]
+fn the_inbox_remembers_a_finished_rollout_while_the_outbox_is_about_a_held_version() {
+    let (rolling, well) = (report(up(0), None, None), report(json!({}), None, None));
+    let on_held = InstanceMirrorStatus { serial: well.serial + 1, phase: Phase::Pending, ..rolling.clone() };
+    let cases = [
+        (Some(&on_held), Some(&well), Phase::Unavailable),
+        (Some(&well), Some(&rolling), Phase::Unavailable),
+        (None, Some(&well), Phase::Unavailable),
+        (Some(&on_held), Some(&rolling), Phase::Progressing),
+    ];
+    for (in_outbox, in_inbox, phase) in cases {
+        let before = before_for_inbox(&two_roles(), in_outbox, in_inbox);
+        assert_eq!(report(up(0), before, None).phase, phase, "{in_outbox:?}, {in_inbox:?}");
+    }
 }
