@@ -104,6 +104,7 @@ fn an_object_follows_a_decision(write: &Write, _: &Servers, ledger: &Ledger) -> 
     let Some((member, part, operation)) = write.operation() else { return Ok(()) };
     let holdings = &ledger.members[member];
     match operation {
+        Operation::Apply if write.only_puts_the_label_back(part) => {}
         Operation::Apply => {
             let version = part.content(write.new.unwrap()).version;
             let decision = ledger.decisions.behind_apply(part, &version, holdings.knows());

@@ -421,6 +421,21 @@ fn foreign_objects() -> Vec<Script> {
             ],
             &[ConflictWithAForeignObject],
         ),
+        script(
+            "an object that a refused version has written is edited, and loses its label",
+            ON_BOB,
+            &[
+                unanswered(Cluster::Member(Bob), Sort::ObjectWrite(Part::ConfigMap), Aftermath::Crash),
+                Act(Apply(Edit::Version)),
+                Wait(30),
+                Act(Replace(Bob, Part::Deployment, Disguise::None)),
+                Wait(CALM),
+                Act(Tamper(Bob, Part::ConfigMap)),
+                Act(Unlabel(Bob, Part::ConfigMap)),
+                Wait(CALM),
+            ],
+            &[ConflictWithAForeignObject],
+        ),
         script("someone edits an object", ON_BOB, &[Act(Tamper(Bob, Part::Deployment)), Wait(CALM)], &[DriftRepaired]),
     ]
 }

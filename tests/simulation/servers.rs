@@ -196,6 +196,15 @@ impl<'a> Write<'a> {
         };
         Some((member, part, operation))
     }
+
+    /// An object that had lost the label by which it is watched keeps its content and the mark of its manifest.
+    pub fn only_puts_the_label_back(&self, part: Part) -> bool {
+        let (Some(old), Some(new)) = (self.old, self.new) else { return false };
+        old["metadata"]["labels"][labels::INITIATOR].is_null()
+            && new["metadata"]["labels"][labels::INITIATOR].is_string()
+            && old["metadata"]["annotations"] == new["metadata"]["annotations"]
+            && part.content(old) == part.content(new)
+    }
 }
 
 /// Reads a stored InstanceMirror. It uses none of the product's code, which is what is under test.
